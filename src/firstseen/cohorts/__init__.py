@@ -1,0 +1,1 @@
+"""Flows to per-second summaries, and summaries to rows for the model."""

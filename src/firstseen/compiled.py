@@ -1,0 +1,44 @@
+"""Compiles the hot loops with numba, once per version of their source."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+
+
+@cache
+def _cache_folder(source_folder: Path) -> Path:
+    # numba notices edits only in a kernel's own file, so the files that it can call name the folder.
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for path in sorted({*source_folder.glob("*.py"), *(_PACKAGE / "flows").glob("*.py")}):
+        source = path.read_bytes()
+        if b"firstseen.compiled" in source:
+            digest.update(source)
+    return user_cache_path("firstseen") / digest.hexdigest()[:16]
+
+
+def kernel(function: Function) -> Function:
+    """A loop that Python calls. It is cached on disk, releases the GIL and checks no bounds."""
+    source_folder = Path(str(sys.modules[function.__module__].__file__)).parent
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder(source_folder))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    except RuntimeError:  # No folder is writable, so every run compiles.
+        return cast(Function, numba.njit(nogil=True, error_model="numpy")(function))
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+def step(function: Function) -> Function:
+    """A part of a kernel. It allocates nothing, so it runs without reference counting."""
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(forceinline=True, error_model="numpy", **options)(function))

@@ -1,0 +1,1 @@
+"""Unknown rows to candidate kinds."""

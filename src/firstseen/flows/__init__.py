@@ -1,0 +1,1 @@
+"""The flow schema, the packet decoder and the flow meter."""

@@ -1,0 +1,1 @@
+"""Verdicts on cohorts to incidents, with reasons and filters."""

@@ -1,0 +1,1 @@
+"""Rows to verdicts, on plain arrays. Nothing here imports JAX."""

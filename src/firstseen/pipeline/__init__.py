@@ -1,0 +1,1 @@
+"""The one path from flows to incidents. It has no clock, socket or database."""

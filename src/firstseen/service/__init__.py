@@ -1,0 +1,1 @@
+"""The watch loop, the HTTP API and the console."""

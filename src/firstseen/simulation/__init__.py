@@ -1,0 +1,1 @@
+"""Scenarios of healthy and attack traffic, in memory or in files. Nothing is ever sent."""

@@ -1,0 +1,1 @@
+"""The database of incidents, unknown rows, lessons and model versions."""
