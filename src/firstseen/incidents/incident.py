@@ -1,0 +1,94 @@
+"""What an operator is told, and the evidence that stands behind it."""
+
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+SEVERITIES = ("low", "medium", "high")
+
+
+@dataclass(frozen=True)
+class Match:
+    """The header fields that single out one vector at its target. Empty or None means any."""
+
+    protocol: int
+    src_ports: tuple[int, ...] = ()
+    dst_ports: tuple[int, ...] = ()
+    sources: tuple[str, ...] = ()
+    """Only where a few addresses send nearly all of it, and never for reflectors, who are victims too."""
+    flags_mask: int = 0
+    flags_value: int = 0
+    """TCP flags: `flags & flags_mask == flags_value`."""
+    icmp_types: tuple[int, ...] = ()
+    min_length: int | None = None
+    max_length: int | None = None
+    """IP bytes."""
+    later_fragments: bool = False
+    """Matches the fragments after the first, which have no ports."""
+    shared_with_users: bool = False
+    """Real users' packets look the same, so limit the rate instead of dropping."""
+
+
+@dataclass(frozen=True)
+class Vector:
+    """One cohort of an incident, over its whole time."""
+
+    protocol: int
+    state: str
+    port: int | None
+    port_is_source: bool
+    peak_pps: float
+    sample: np.ndarray
+    """FLOW records, at most 64, drawn evenly from its flows."""
+    windows: np.ndarray
+    """WINDOW records: the counts behind each verdict. Long incidents keep a bounded, even sample."""
+    unknown: bool
+    """Whether the model called this cohort unknown."""
+
+
+@dataclass(frozen=True)
+class Incident:
+    id: str
+    attack: str
+    target: str
+    protocol: str
+    start: datetime
+    end: datetime
+    flows: int
+    packets: int
+    bytes: int
+    peak_pps: float
+    peak_bps: float
+    sources: int
+    top_sources: list[str]
+    top_ports: list[int]
+    sensors: list[str]
+    sensor_pps: dict[str, float]
+    """Each sensor's peak rate."""
+    direction: str | None
+    """inbound, outbound, internal or transit, when the own networks are known."""
+    severity: str
+    reasons: list[str]
+    filter: str
+    nearest: str
+    """The known attack that it is most like."""
+    open: bool
+    """Whether it may still grow."""
+    matches: list[Match] = field(repr=False, metadata={"evidence": True})
+    vectors: list[Vector] = field(repr=False, compare=False, metadata={"evidence": True})
+    """Largest first."""
+    bystanders: np.ndarray = field(repr=False, compare=False, metadata={"evidence": True})
+    """FLOW records: a sample of the target's other traffic at the time."""
+    rates: np.ndarray = field(repr=False, compare=False, metadata={"evidence": True})
+    """float64, (at most 600, 3): seconds since 1970, packets/s and bits/s."""
+
+    def summary(self) -> dict[str, Any]:
+        """The fields of `--format json`."""
+        values = {item.name: getattr(self, item.name) for item in fields(self) if not item.metadata}
+        return values | {"start": self.start.isoformat(), "end": self.end.isoformat()}
+
+
+def to_datetime(microseconds: int) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(microseconds))

@@ -1,0 +1,90 @@
+"""Opens a file or standard input as a stream of plain bytes, whatever its compression."""
+
+import io
+import lzma
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from isal.igzip_lib import IsalError
+from xopen import xopen, zstd
+
+from firstseen.errors import InputError
+
+HEAD_BYTES = 1 << 16
+MAX_EXPANSION = 1000
+"""Past the first 256 MiB, plain bytes may be this many times the stored ones."""
+
+_DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, IsalError, zstd.ZstdError)
+
+
+class _Counted(io.RawIOBase):
+    """Counts stored bytes. It has no name, so xopen goes by content and not by extension."""
+
+    def __init__(self, file: Any, on_progress: Callable[[int], None]) -> None:
+        self.file, self.on_progress, self.total = file, on_progress, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self.file.readinto(buffer)
+        self.total += count
+        self.on_progress(count)
+        return count
+
+
+class Stream(io.RawIOBase):
+    """Plain bytes. `head` shows the first ones without using them up. A read returns what is at hand."""
+
+    def __init__(self, name: str, file: Any, on_progress: Callable[[int], None], is_file: bool) -> None:
+        self.name, self.is_file = name, is_file
+        self.damage: str | None = None
+        """Why the bytes ended early, if they did."""
+        self._stored = _Counted(file, on_progress)
+        self._plain: Any = xopen(io.BufferedReader(self._stored), "rb", threads=0)
+        self._total = 0
+        self._unread = memoryview(b"")
+        head = bytearray(HEAD_BYTES)
+        self.head = bytes(head[: self.fill(memoryview(head))])
+        self._unread = memoryview(self.head)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := min(len(buffer), len(self._unread)):
+            buffer[:count], self._unread = self._unread[:count], self._unread[count:]
+            return count
+        try:
+            count = 0 if self.damage else self._plain.readinto1(buffer)
+        except _DAMAGE as error:
+            self.damage = str(error)
+        self._total += count
+        if self._total > max(1 << 28, MAX_EXPANSION * self._stored.total):
+            raise InputError(f"{self.name}: expands more than {MAX_EXPANSION:,} times; unpack it first")
+        return count
+
+    def fill(self, buffer: memoryview) -> int:
+        """From a file, reads until the buffer is full. From a pipe, takes what has arrived."""
+        filled = 0
+        while filled < len(buffer) and (count := self.readinto(buffer[filled:])):
+            filled += count
+            if not self.is_file:
+                break
+        return filled
+
+
+@contextmanager
+def open_stream(path: Path, on_progress: Callable[[int], None] = lambda count: None) -> Iterator[Stream]:
+    """The path `-` is standard input."""
+    piped = str(path) == "-"
+    try:
+        file = io.FileIO(sys.stdin.fileno(), closefd=False) if piped else io.FileIO(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    with file:
+        yield Stream("standard input" if piped else str(path), file, on_progress, file.seekable())
