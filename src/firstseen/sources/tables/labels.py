@@ -1,0 +1,47 @@
+"""Labels and categories, whatever way they were typed."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from firstseen.rows import BENIGN
+
+LONGEST_TEXT = 100
+
+_NO_LABEL = ("needmanuallabel", "no label", "nan", "?")
+# The Windows-1252 dash of CICIDS2017's web attacks, as the copies in circulation have damaged it.
+_DAMAGED_DASH = " (\u0096|\ufffd|\u00ef\u00bf\u00bd|\u00c2[\u0096\u2013]) "
+
+
+def tidy(column: pl.Series) -> pl.Series:
+    """Text without stray spaces, quotes, control characters, KDD's final period or a whole number's `.0`."""
+    text = column.cast(pl.String).fill_null("")
+    typed = text.unique()
+    clean = typed.str.replace(_DAMAGED_DASH, " \u2013 ").str.normalize("NFKC")
+    clean = clean.str.replace_all(r"\x1b\[[\d;]*m", "").str.replace_all(r"[\s\p{Cc}]+", " ")
+    clean = clean.str.strip_chars(" '").str.replace(r"^(-?\d+)\.0+$|^(.+)\.$", "${1}${2}")
+    return text.replace_strict(typed, clean.str.slice(0, LONGEST_TEXT), return_dtype=pl.String)
+
+
+def spelling(label: str) -> str:
+    """Equal for labels that differ only in letter case or in the kind of dash."""
+    return re.sub("[\u2010-\u2015]", "-", label.casefold())
+
+
+def unify(labels: pl.Series, benign_label: str | None = None, known: Iterable[str] = ()) -> np.ndarray:
+    """Gives each label its spelling in `known`, or else its commonest one. A row with no label has ""."""
+    counts = Counter(dict(labels.value_counts().sort(labels.name).iter_rows()))
+    chosen = {spelling(label): label for label, _ in reversed(counts.most_common())}
+    chosen |= {spelling(label): label for label in known} | dict.fromkeys(_NO_LABEL, "")
+    benign = ["normal", BENIGN, *([] if benign_label is None else tidy(pl.Series([benign_label])))]
+    chosen |= dict.fromkeys(map(spelling, benign), BENIGN)
+    return as_array(labels.replace_strict({label: chosen[spelling(label)] for label in counts}))
+
+
+def as_array(text: pl.Series) -> np.ndarray:
+    """A NumPy array of strings, made without a Python object per row."""
+    values = text.unique().sort().to_list()
+    return np.array(values, str)[text.cast(pl.Enum(values)).to_physical().to_numpy()]

@@ -1,0 +1,185 @@
+"""Reads tables into rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from firstseen.errors import InputError
+from firstseen.rows import Rows, Schema
+from firstseen.sources import delimited
+from firstseen.sources.streams import Stream, open_stream
+from firstseen.sources.tables import columns
+from firstseen.sources.tables.columns import Choices
+from firstseen.sources.tables.files import TableFile, is_table, open_table
+from firstseen.sources.tables.labels import as_array, tidy, unify
+from firstseen.sources.tables.table import Table
+
+Input = str | Path | Stream
+"""A file, a folder or `-`, compressed or not; or a stream that is already open."""
+
+MOST_CELLS = 500_000_000
+
+_AS_FOUND = Choices()
+_STATES = ("flag", "state", "connstate")
+
+
+def read_tables(inputs: Sequence[Input], choices: Choices = _AS_FOUND) -> Table:
+    """Reads tables to train on. The first one's columns decide the schema."""
+    return _Reading(choices).read(inputs)
+
+
+def read_into(
+    inputs: Sequence[Input],
+    schemas: Sequence[Schema],
+    choices: Choices = _AS_FOUND,
+    classes: Sequence[str] = (),
+) -> Table:
+    """Reads tables for a model to judge, into whichever of `schemas` the first one is meant for.
+
+    Labels that differ from one of `classes` only in letter case take its spelling.
+    """
+    return _Reading(choices, schemas, classes).read(inputs)
+
+
+@dataclass
+class _Reading:
+    choices: Choices
+    schemas: Sequence[Schema] | None = None
+    classes: Sequence[str] = ()
+    schema: Schema | None = None
+    label_column: str | None = None
+    dropped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    blocks: list[pl.DataFrame] = field(default_factory=list)
+
+    def read(self, inputs: Sequence[Input]) -> Table:
+        sizes = []
+        for stream in self._streams(inputs):
+            try:
+                sizes.append((stream.name, self._add(open_table(stream), stream.name)))
+            except InputError as error:
+                raise InputError(f"{stream.name}: {stream.damage or error}") from error
+            if stream.damage:
+                self.notes.append(f"{stream.name} ends early, after {sizes[-1][1]:,} rows: {stream.damage}")
+        if self.schema is None:
+            raise InputError(f"there is no table in {', '.join(map(str, inputs)) or 'the input'}")
+        frame = pl.concat(self.blocks, rechunk=False)
+        names, counts = zip(*sizes, strict=True)
+        return Table(
+            _rows(frame, self.schema),
+            unify(frame[" label"], self.choices.benign_label, self.classes),
+            frame[" time"].to_numpy(),
+            names,
+            np.repeat(np.arange(len(counts), dtype=np.int32), counts),
+            np.concatenate([np.arange(count) for count in counts]),
+            self.label_column,
+            self.dropped,
+            tuple(dict.fromkeys(self.notes)),
+        )
+
+    def _streams(self, inputs: Sequence[Input]) -> Iterator[Stream]:
+        for given in inputs:
+            if isinstance(given, Stream):
+                yield given
+                continue
+            in_folder = Path(given).is_dir()
+            for path in (
+                sorted(filter(Path.is_file, Path(given).rglob("[!.]*"))) if in_folder else [Path(given)]
+            ):
+                with open_stream(path) as stream:
+                    if not in_folder or (path.suffix.lower() != ".md" and is_table(stream.head)):
+                        yield stream
+                    else:
+                        self.notes.append(f"Passed over {path}, which is not a table.")
+
+    def _add(self, file: TableFile, name: str) -> int:
+        label = columns.find_label(file, self.choices)
+        schema = self.schema = self.schema or self._choose_schema(file, label, name)
+        if missing := columns.missing_features(file, schema):
+            raise InputError(
+                f"it lacks these features of the {schema.name} schema: {columns.listed(missing)}"
+            )
+        if label is not None:
+            self.label_column = self.label_column or file.columns[label]
+        count = 0
+        for frame in file.frames:
+            if (sum(map(len, self.blocks)) + len(frame)) * len(schema.numeric) > MOST_CELLS:
+                raise InputError(f"the input passes the limit of {MOST_CELLS:,} numbers. Split or sample it")
+            labels = _labels(file, frame, label).alias(" label")
+            times = self._times(file, frame, name).alias(" time")
+            self.blocks.append(_features(file, frame, schema, count).with_columns(labels, times))
+            count += len(frame)
+        return count
+
+    def _choose_schema(self, file: TableFile, label: int | None, name: str) -> Schema:
+        if self.schemas is None:
+            found, self.dropped = columns.find_features(file, label, self.choices)
+            return found
+        picked = columns.pick_schema(file, self.schemas)
+        if picked is None:
+            kind = f"the {file.dialect.schema.name} schema" if file.dialect else "a table with its columns"
+            others = (
+                f" (only for {', '.join(schema.name for schema in self.schemas)})" if self.schemas else ""
+            )
+            raise InputError(
+                f"there is no model for {kind}{others}. Train one on labelled rows: firstseen train {name}"
+            )
+        return picked
+
+    def _times(self, file: TableFile, frame: pl.DataFrame, name: str) -> pl.Series:
+        if (column := columns.find_time(file)) is not None:
+            try:
+                times = delimited.seconds(frame[:, column], file.dialect.day_first if file.dialect else None)
+                # Anything else is a counter or a damaged cell.
+                return times.set(~times.is_between(1e8, 1e10).fill_null(True), None)
+            except InputError as error:
+                self.notes.append(f"Rows of {name} have no time, since {error}.")
+        return pl.repeat(None, len(frame), dtype=pl.Float64, eager=True)
+
+
+def _labels(file: TableFile, frame: pl.DataFrame, label: int | None) -> pl.Series:
+    if label is None:
+        return pl.repeat("", len(frame), eager=True)
+    labels = tidy(frame[:, label])
+    binary = columns.position(file, "label")
+    if delimited.key(file.columns[label]) == "attackcat" and binary is not None:
+        # The full UNSW-NB15 files name a category only for attacks.
+        return labels.set((labels == "") & (tidy(frame[:, binary]) == "0"), "normal")
+    return labels
+
+
+def _features(file: TableFile, frame: pl.DataFrame, schema: Schema, rows_before: int) -> pl.DataFrame:
+    known = file.dialect.schema if file.dialect else schema
+    found = []
+    for name in dict.fromkeys((*schema.numeric, *schema.categorical, *known.numeric, *known.categorical)):
+        if (i := columns.position(file, name)) is None:
+            continue
+        if name in schema.categorical or name in known.categorical:
+            text = tidy(frame[:, i]).str
+            found.append(
+                (text.to_uppercase if delimited.key(name) in _STATES else text.to_lowercase)().alias(name)
+            )
+            continue
+        values = delimited.numbers(frame[:, i], file.decimal_mark)
+        if values.has_nulls() and name in schema.numeric:
+            row = values.is_null().arg_true()[0]
+            raise InputError(
+                f"{frame[row, i]!r} in column {file.columns[i]!r}, data row {rows_before + row + 1}, is not "
+                "clearly a number. Write it like 1234.5, or leave the cell empty"
+            )
+        found.append(values.alias(name))
+    features = file.dialect.repair(pl.DataFrame(found)) if file.dialect else pl.DataFrame(found)
+    return features.select(pl.col(schema.numeric).cast(pl.Float32), pl.col(schema.categorical))
+
+
+def _rows(frame: pl.DataFrame, schema: Schema) -> Rows:
+    numbers = np.empty((len(frame), len(schema.numeric)), np.float32)
+    for start in range(0, len(frame) if schema.numeric else 0, 50_000):
+        block = frame[start : start + 50_000, schema.numeric].to_numpy()
+        # An infinite rate is a division by a duration of zero: it is absent, not extreme.
+        numbers[start : start + 50_000] = np.where(np.isfinite(block), block, np.nan)
+    categories = [as_array(frame[name]) for name in schema.categorical]
+    return Rows(schema, numbers, np.stack(categories, 1) if categories else np.empty((len(frame), 0), str))
