@@ -1,0 +1,63 @@
+"""The closed-set classifier of the stage-wise framework (its section 4.1)."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from firstseen.errors import InputError
+from firstseen.model.networks import Layers, Mlp, forward
+from firstseen.training.activation import first_active_inputs
+from firstseen.training.descent import Descent, balanced_sampler, cross_entropy, initial_layers
+from firstseen.training.parts import Examples, Run
+
+
+@dataclass(frozen=True)
+class MlpTrainer:
+    hidden: tuple[int, ...] = (64, 32)
+    epochs: int = 20
+    least_steps: int = 600
+    batch: int = 256
+    learning_rate: float = 0.005
+    weight_decay: float = 0.01
+    balance: float = 0.5
+    """0 draws classes by their share of the rows, and 1 draws them equally."""
+    noise: float = 0.0
+    """The deviation of the noise added to scaled numbers."""
+    blank: dict[str, float] = field(default_factory=dict)
+    """Per categorical column, the chance that a row's value is hidden, as a never-seen value would be."""
+    active_share: float = 1.0
+    """Selective feature activation: the share of the inputs that the first model uses."""
+
+    def fit(self, examples: Examples, run: Run) -> Mlp:
+        random, inputs = run.random(), examples.encoded.inputs
+        active = first_active_inputs(inputs, examples.labels, self.active_share)
+        sample = balanced_sampler(examples.labels, self.balance, random)
+        blanked = self._blanked_slots(examples)
+
+        def draw(steps: np.ndarray) -> Any:
+            chosen = sample(len(steps), self.batch)
+            batches = inputs[chosen]
+            for slots, chance in blanked:
+                batches[..., slots] *= random.random((*chosen.shape, 1)) >= chance
+            if self.noise:
+                numbers = batches[..., : len(examples.encoder.offset)]
+                numbers += self.noise * random.standard_normal(numbers.shape, np.float32)
+            return batches, examples.labels[chosen].astype(np.int32), np.tile(active, (len(steps), 1))
+
+        layers = initial_layers([inputs.shape[1], *self.hidden, len(examples.classes)], random)
+        layers[0][0][~active] = 0
+        steps = max(self.least_steps, self.epochs * len(examples) // self.batch)
+        descent = Descent("Training the classifier", steps, self.learning_rate, self.weight_decay)
+        return Mlp(descent.minimise(_loss, layers, draw, run), active)
+
+    def _blanked_slots(self, examples: Examples) -> list[tuple[list[int], float]]:
+        vocabularies = dict(zip(examples.rows.schema.categorical, examples.encoder.vocabularies, strict=True))
+        if missing := sorted(self.blank.keys() - vocabularies.keys()):
+            raise InputError(f"the recipe blanks {', '.join(missing)}, which is not a categorical column")
+        return [(list(vocabularies[name].slots), chance) for name, chance in self.blank.items()]
+
+
+def _loss(layers: Layers, batch: Any) -> Any:
+    inputs, labels, active = batch
+    return cross_entropy(forward(layers, inputs * active), labels)

@@ -1,0 +1,30 @@
+"""Chooses the rows that a model keeps for later updates."""
+
+import numpy as np
+
+from firstseen.model.detector import Replay
+from firstseen.model.hierarchy import members
+from firstseen.rows import BENIGN
+from firstseen.training.parts import Examples
+from firstseen.training.recipes import Recipe
+
+
+def choose_replay(examples: Examples, recipe: Recipe, random: np.random.Generator) -> Replay:
+    """A sample of each class that favours small nodes and small groups, which are forgotten first."""
+    keys = np.zeros(len(examples), np.int64)
+    for column in (examples.labels, *examples.encoded.path.T):
+        keys = keys * (column.max() + 1) + column
+    crowding = np.sqrt(_sizes(keys) * _sizes(examples.groups))
+    waits = random.exponential(crowding)
+    kept = []
+    for label, rows in members(examples.labels):
+        most = recipe.benign_replay_rows if examples.classes[label] == BENIGN else recipe.replay_rows
+        kept.append(rows[np.argsort(waits[rows])[:most]])
+    chosen = np.sort(np.concatenate(kept))
+    groups = np.unique(examples.groups[chosen], return_inverse=True)[1].astype(np.int32)
+    return Replay(examples.rows[chosen], examples.labels[chosen].astype(np.int16), groups)
+
+
+def _sizes(keys: np.ndarray) -> np.ndarray:
+    _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return counts[places]

@@ -1,0 +1,147 @@
+"""Teaches a detector one class, and checks on held-out rows that it has forgotten nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from firstseen.errors import InputError
+from firstseen.model.calibration import Calibration
+from firstseen.model.check import Check
+from firstseen.model.custom import CustomGate
+from firstseen.model.detector import Detector, Panel, Replay
+from firstseen.model.encoding import Encoder
+from firstseen.model.fingerprints import fingerprints
+from firstseen.model.parts import Classifier
+from firstseen.rows import BENIGN, UNKNOWN, Rows
+from firstseen.training.checking import check_update
+from firstseen.training.custom import CustomGateTrainer
+from firstseen.training.encoding import Encoding
+from firstseen.training.fitting import Fitting
+from firstseen.training.parts import Examples, GateTrainer, Lesson, Progress, Run
+from firstseen.training.recipes import Recipe, Settings, build, configured
+from firstseen.training.replay import choose_replay
+from firstseen.training.splits import assign_folds, group_numbers
+
+LEAST_ROWS = 8
+MOST_ROWS = 10_000
+"""A larger lesson is sampled."""
+CHECK_FOLDS = 4
+FINE_TUNING = {"part": "distillation", "replay_weight": 0.0, "distil_weight": 0.0, "scheduled": False}
+
+
+def learn(
+    detector: Detector,
+    rows: Rows,
+    name: str,
+    *,
+    seed: int = 0,
+    groups: np.ndarray | None = None,
+    progress: Progress | None = None,
+    update: Settings | None = None,
+) -> tuple[Detector, Check]:
+    """Teaches a new class, a variant of an old one, or BENIGN. `update` replaces the recipe's update part.
+
+    The updated detector comes back even when its check fails, for study. Use it only if the check passed.
+    """
+    detector.require_columns(rows)
+    if not name or name == UNKNOWN:
+        raise InputError(f"{name!r} cannot be the name of a class")
+    if len(rows) < LEAST_ROWS:
+        return detector, Check(False, f"{len(rows)} rows are too few to learn {name} from", {}, {})
+    run, recipe = Run(seed, progress), configured(Recipe, detector.settings, "the model's recipe")
+    rows, random = replace(rows, schema=detector.schema), run.random()
+    kept = np.sort(random.permutation(len(rows))[:MOST_ROWS])
+    whole = _lesson(detector, recipe, rows[kept], name, group_numbers(rows, groups)[kept])
+    new_out, old_out = (
+        assign_folds(side.labels, side.groups, CHECK_FOLDS, random) == 1 for side in (whole.new, whole.replay)
+    )
+    lesson = Lesson(whole.new[~new_out], whole.replay[~old_out])
+    updated = _taught(detector, replace(recipe, update=update or recipe.update), lesson, whole.new, run)
+    seen = np.union1d(detector.seen, fingerprints(rows)) if recipe.remember_rows else detector.seen
+    replay = _joined(detector.replay, choose_replay(whole.new, recipe, random))
+    updated = replace(updated, replay=replay, seen=seen)
+    return updated, check_update(detector, updated, Lesson(whole.new[new_out], whole.replay[old_out]))
+
+
+def fine_tune(
+    detector: Detector, rows: Rows, name: str, *, seed: int = 0, groups: np.ndarray | None = None
+) -> tuple[Detector, Check]:
+    """The baseline that forgets: a network trained on the new rows alone."""
+    return learn(detector, rows, name, seed=seed, groups=groups, update=FINE_TUNING)
+
+
+def _lesson(detector: Detector, recipe: Recipe, rows: Rows, name: str, groups: np.ndarray) -> Lesson:
+    classes = detector.classes if name in detector.classes else (*detector.classes, name)
+    encoder = configured(Encoding, recipe.encoding, "the encoding").grow(detector.encoder, rows, groups)
+
+    def examples(rows: Rows, labels: np.ndarray, groups: np.ndarray) -> Examples:
+        return Examples(rows, encoder.encode(rows), labels.astype(int), groups, classes, encoder)
+
+    new = examples(rows, np.full(len(rows), classes.index(name)), groups)
+    return Lesson(new, examples(detector.replay.rows, detector.replay.labels, detector.replay.groups))
+
+
+def _taught(detector: Detector, recipe: Recipe, lesson: Lesson, given: Examples, run: Run) -> Detector:
+    update, classes, encoder = build("update", recipe.update), given.classes, given.encoder
+    benign = np.array(classes) == BENIGN
+    binding = detector.binding and detector.binding.with_examples(given.rows, given.labels, benign)
+    last_old_group = lesson.replay.groups.max()
+
+    def teach(new: Examples, replay: Examples, run: Run) -> Classifier:
+        replay = _with_benign_on_new_values(replay, new, detector.encoder)
+        return update.teach(detector.classifier, Lesson(new, replay), run)
+
+    def teach_joined(both: Examples, run: Run) -> Classifier:
+        return teach(both[both.groups > last_old_group], both[both.groups <= last_old_group], run)
+
+    gates = _gate_trainers(detector, recipe)
+    if recipe.refit_gates:
+        both = lesson.replay.joined(lesson.new)
+        fitted = Fitting(teach_joined, gates, binding, recipe.folds).fit(both, run)
+        calibration = Calibration.of(fitted.scores, benign[both.labels[fitted.held_out]])
+        panels: tuple[Panel, ...] = (Panel(tuple(range(len(classes))), fitted.gates, calibration),)
+    else:
+        fitting = Fitting(lambda new, run: teach(new, lesson.replay, run), gates, binding, recipe.folds)
+        fitted = fitting.fit(lesson.new, run)
+        own_scores = fitted.scores[:, fitted.nearest == lesson.label]
+        calibration = detector.panels[0].calibration.eased(own_scores, detector.false_alarms)
+        panels = (*detector.panels, Panel((lesson.label,), fitted.gates, calibration))
+    return replace(
+        detector,
+        classes=classes,
+        encoder=encoder,
+        classifier=fitted.classifier,
+        binding=binding,
+        panels=panels,
+    )
+
+
+def _gate_trainers(detector: Detector, recipe: Recipe) -> tuple[GateTrainer, ...]:
+    # The recipe comes from a model file, so a custom gate is copied from the loaded one and never imported.
+    return tuple(
+        CustomGateTrainer(gate.gate) if isinstance(gate, CustomGate) else build("gate", settings)
+        for gate, settings in zip(detector.panels[0].gates, recipe.gates, strict=True)
+    )
+
+
+def _with_benign_on_new_values(replay: Examples, new: Examples, old_encoder: Encoder) -> Examples:
+    """Copies benign rows onto the lesson's new reflector ports, so that the port alone is not the attack."""
+    schema = replay.rows.schema
+    columns = [schema.categorical.index(name) for name in schema.binding if name not in schema.hierarchy]
+    benign = np.flatnonzero(np.array(replay.classes)[replay.labels] == BENIGN)
+    if not len(benign) or new.classes[new.labels[0]] == BENIGN:
+        return replay
+    for column in columns:
+        slots = np.array(replay.encoder.vocabularies[column].slots, int)
+        added = slots[slots >= old_encoder.width]
+        if len(added):
+            inputs = replay.encoded.inputs[benign]
+            inputs[:, slots] = 0
+            inputs[np.arange(len(benign)), np.resize(added, len(benign))] = 1
+            replay = replay.with_synthetic(inputs, benign)
+    return replay
+
+
+def _joined(old: Replay, new: Replay) -> Replay:
+    groups = np.concatenate([old.groups, new.groups + old.groups.max() + 1])
+    return Replay(Rows.concatenate([old.rows, new.rows]), np.concatenate([old.labels, new.labels]), groups)
