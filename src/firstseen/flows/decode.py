@@ -1,0 +1,202 @@
+"""Frames to packets: IP, tunnels, and the transport header. Every read is checked against the frame's end."""
+
+import numpy as np
+
+from firstseen.compiled import kernel, step
+from firstseen.flows.addresses import MAPPED_IPV4
+from firstseen.flows.links import ETHERNET, IPV4, NOT_IP, UNSUPPORTED, find_ip, first_layer
+from firstseen.flows.schema import (
+    CARRIER,
+    ENDPOINTS,
+    FRAGMENTED,
+    GRE,
+    ICMP,
+    ICMP6,
+    ICMP_PAIRS,
+    NO_FLAGS,
+    ORPHAN,
+    OVERSIZED,
+    SCTP,
+    SRC_DATA,
+    TCP,
+    UDP,
+)
+from firstseen.flows.wire import i64, u8, u16, u32
+
+MAX_TUNNEL_DEPTH = 4
+MAX_EXTENSION_HEADERS = 16
+
+FRAME = np.dtype(
+    [("time", "i8"), ("offset", "i4"), ("captured", "i4"), ("wire_length", "i4"), ("link", "i4")], align=True
+)
+
+PACKET = np.dtype(
+    [
+        ("time", "i8"),
+        *ENDPOINTS,
+        ("length", "u4"),  # IP bytes.
+        ("payload_at", "u4"),  # Where a UDP payload lies in the buffer,
+        ("datagram", "u4"),  # A fragment's identification.
+        ("size", "u2"),  # and how much of it was captured. For a fragment, the length of the piece.
+        ("fragment_offset", "u2"),
+    ],
+    align=True,
+)
+
+Packet = np.void
+
+# Places in the tally of frames that gave no packet.
+NOT_IP_FRAMES, DAMAGED_FRAMES, UNSUPPORTED_FRAMES, UNSUPPORTED_LINK = range(4)
+
+
+@step
+def _fragment(packet: Packet, datagram: int, offset: int, size: int, header: int) -> None:
+    packet["datagram"], packet["fragment_offset"], packet["size"] = datagram, offset, min(size, 0xFFFF)
+    packet["marks"] |= FRAGMENTED | (ORPHAN if offset else 0)
+    if header + offset + size > 0xFFFF:
+        packet["marks"] |= OVERSIZED
+
+
+@step
+def _ipv4(data: np.ndarray, at: int, wire_end: int, packet: Packet) -> int:
+    header = (u8(data, at) & 15) * 4
+    length = u16(data, at + 2) or wire_end - at  # Segmentation offload leaves the length at 0.
+    if header < 20 or length < header:
+        return -1
+    packet["length"], packet["protocol"] = length, u8(data, at + 9)
+    packet["src_high"], packet["src_low"] = 0, MAPPED_IPV4 | u32(data, at + 12)
+    packet["dst_high"], packet["dst_low"] = 0, MAPPED_IPV4 | u32(data, at + 16)
+    if u16(data, at + 6) & 0x3FFF:
+        _fragment(packet, u16(data, at + 4), (u16(data, at + 6) & 0x1FFF) * 8, length - header, header)
+    return at + header
+
+
+@step
+def _ipv6(data: np.ndarray, at: int, end: int, wire_end: int, packet: Packet) -> int:
+    protocol = u8(data, at + 6)
+    length = u16(data, at + 4) + 40 if u16(data, at + 4) or protocol == 59 else max(wire_end - at, 40)
+    packet["length"] = length
+    packet["src_high"], packet["src_low"] = i64(data, at + 8), i64(data, at + 16)
+    packet["dst_high"], packet["dst_low"] = i64(data, at + 24), i64(data, at + 32)
+    cursor = at + 40
+    for _ in range(MAX_EXTENSION_HEADERS):
+        if cursor + 8 > end or packet["marks"] & ORPHAN:
+            break
+        if protocol == 0 or protocol == 43 or protocol == 60:
+            size = (u8(data, cursor + 1) + 1) * 8
+        elif protocol == 51:
+            size = (u8(data, cursor + 1) + 2) * 4
+        elif protocol == 44:
+            size = 8
+            if u16(data, cursor + 2) & 0xFFF9:  # An atomic fragment is a whole packet (RFC 6946).
+                piece = max(at + length - cursor - 8, 0)
+                _fragment(packet, u32(data, cursor + 4), u16(data, cursor + 2) & 0xFFF8, piece, 0)
+        else:
+            break
+        protocol, cursor = u8(data, cursor), cursor + size
+    packet["protocol"] = protocol
+    return cursor
+
+
+@step
+def _transport(data: np.ndarray, at: int, end: int, size: int, packet: Packet) -> None:
+    """`size` is what the IP header says follows it."""
+    protocol = packet["protocol"]
+    if (protocol == TCP or protocol == UDP or protocol == SCTP) and at + 4 <= end:
+        packet["src_port"], packet["dst_port"] = u16(data, at), u16(data, at + 2)
+    elif (protocol == ICMP or protocol == ICMP6) and at + 2 <= end:
+        paired = ICMP_PAIRS[1 if protocol == ICMP6 else 0, u8(data, at)]
+        packet["src_port"], packet["dst_port"] = u8(data, at), paired if paired >= 0 else u8(data, at + 1)
+    header = 8
+    if protocol == TCP and at + 14 <= end:
+        header, packet["src_flags"] = (u8(data, at + 12) >> 4) * 4, u8(data, at + 13)
+    elif protocol == TCP:
+        header = 40
+        packet["marks"] |= NO_FLAGS
+    elif protocol == UDP and not packet["marks"] & FRAGMENTED:
+        packet["payload_at"], packet["size"] = at + 8, min(max(end - at - 8, 0), 0xFFFF)
+    if size > header:
+        packet["marks"] |= SRC_DATA
+
+
+@step
+def _gre_payload(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+    options, kind = u16(data, at), u16(data, at + 2)
+    for field in (0x8000, 0x2000, 0x1000, 0x0080):  # Checksum, key, sequence, PPTP's acknowledgement.
+        at += 4 if options & field else 0
+    at += 4
+    if kind == 0x88BE:  # ERSPAN type I has no header of its own, and no sequence number.
+        return at + (8 if options & 0x1000 else 0), ETHERNET
+    if kind == 0x22EB and at + 12 <= end:
+        return at + (20 if u8(data, at + 11) & 1 else 12), ETHERNET
+    return at, kind
+
+
+@step
+def _tunnelled(data: np.ndarray, at: int, end: int, packet: Packet) -> tuple[int, int]:
+    """The offset and EtherType of what the packet carries. The offset is NOT_IP if it is no tunnel."""
+    protocol, port = packet["protocol"], packet["dst_port"]
+    if protocol == TCP or packet["marks"] & FRAGMENTED or at + 20 > end:
+        return NOT_IP, 0
+    if protocol == 4 or protocol == 41:
+        return at, IPV4
+    if protocol == GRE:
+        return _gre_payload(data, at, end)
+    if protocol == UDP and (port == 4789 or port == 8472) and u8(data, at + 8) & 8:
+        return at + 16, ETHERNET
+    if protocol == UDP and port == 6081 and u8(data, at + 8) >> 6 == 0:
+        return at + 16 + (u8(data, at + 8) & 63) * 4, u16(data, at + 10)
+    return NOT_IP, 0
+
+
+@step
+def _ip_packet(data: np.ndarray, at: int, end: int, wire_end: int, packet: Packet) -> tuple[int, int]:
+    """Fills in the packet. Gives where its transport header starts (-1 if damaged) and its bytes end."""
+    packet["marks"] = packet["src_port"] = packet["dst_port"] = packet["src_flags"] = packet["size"] = 0
+    version_4 = u8(data, at) >> 4 == 4
+    if at + (20 if version_4 else 40) > end:
+        return -1, end
+    inside = _ipv4(data, at, wire_end, packet) if version_4 else _ipv6(data, at, end, wire_end, packet)
+    if inside >= 0 and not packet["marks"] & ORPHAN:
+        end = min(end, at + packet["length"])  # Leaves Ethernet's padding out.
+        _transport(data, inside, end, at + packet["length"] - inside, packet)
+    return inside, end
+
+
+@kernel
+def decode(data: np.ndarray, frames: np.ndarray, packets: np.ndarray, tally: np.ndarray) -> int:
+    """Writes each frame's innermost IP packet, after a CARRIER for its outermost tunnel if it has one.
+
+    `packets` needs room for two per frame and one more. Returns how many were written.
+    """
+    count = 0
+    for frame in frames:
+        start = np.int64(frame["offset"])
+        end, wire_end = start + frame["captured"], start + max(frame["wire_length"], frame["captured"])
+        at, kind = first_layer(data, start, end, frame["link"])  # type: ignore[arg-type]
+        if at == UNSUPPORTED:
+            tally[UNSUPPORTED_FRAMES] += 1
+            tally[UNSUPPORTED_LINK] = frame["link"]
+            continue
+        layers = 0
+        while at >= 0 and layers <= MAX_TUNNEL_DEPTH:
+            at = find_ip(data, at, end, kind)
+            if at < 0:
+                break
+            packet = packets[count + min(layers, 2)]
+            at, end = _ip_packet(data, at, end, wire_end, packet)
+            if at < 0:
+                tally[DAMAGED_FRAMES] += layers == 0
+                tally[NOT_IP_FRAMES] -= layers == 0
+                break
+            packet["time"] = frame["time"]
+            if layers >= 2:
+                packets[count + 1] = packet
+            layers += 1
+            at, kind = _tunnelled(data, at, end, packet)
+        if layers > 1:
+            # Source ports of UDP tunnels only spread the load. Equal ports let the two directions meet.
+            packets[count]["marks"], packets[count]["src_port"] = CARRIER, packets[count]["dst_port"]
+        tally[NOT_IP_FRAMES] += layers == 0
+        count += min(layers, 2)
+    return count

@@ -1,0 +1,91 @@
+"""Gives later fragments the ports of their first piece, in whatever order they come."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.compiled import kernel, step
+from firstseen.flows.decode import PACKET, Packet
+from firstseen.flows.hashing import address_hash, mix
+from firstseen.flows.schema import FRAGMENTED, ORPHAN, OVERLAPPING, SECOND
+
+WAIT = SECOND // 4
+"""How long a later fragment waits for its first piece."""
+MAX_WAITING = 1 << 12
+REMEMBERED = 10 * SECOND
+_DATAGRAMS = 1 << 16
+
+FIRST_PIECE = np.dtype(
+    [("key", "i8"), ("time", "i8"), ("src_port", "u2"), ("dst_port", "u2"), ("size", "u2"), ("flags", "u1")],
+    align=True,
+)
+
+
+class Fragments(NamedTuple):
+    first_pieces: np.ndarray
+    """A newer datagram takes an older one's place, so a flood costs no memory."""
+    waiting: np.ndarray
+    span: np.ndarray
+    """The oldest waiting fragment's number, and the next free one."""
+
+
+def new_fragments() -> Fragments:
+    return Fragments(np.zeros(_DATAGRAMS, FIRST_PIECE), np.zeros(MAX_WAITING, PACKET), np.zeros(2, np.int64))
+
+
+@step
+def _join(fragments: Fragments, packet: Packet) -> None:
+    """Remembers a first piece, or completes a later one from it."""
+    key = mix(0, np.int64(packet["datagram"]) << 8 | packet["protocol"])
+    key = address_hash(key, packet["src_high"], packet["src_low"])
+    key = address_hash(key, packet["dst_high"], packet["dst_low"])
+    first = fragments.first_pieces[key & (_DATAGRAMS - 1)]
+    if not packet["marks"] & ORPHAN:
+        first["key"], first["time"], first["size"] = key, packet["time"], packet["size"]
+        first["src_port"], first["dst_port"] = packet["src_port"], packet["dst_port"]
+        first["flags"] = packet["src_flags"]
+    elif first["key"] == key and abs(packet["time"] - first["time"]) < REMEMBERED:
+        packet["src_port"], packet["dst_port"] = first["src_port"], first["dst_port"]
+        packet["src_flags"] = first["flags"]
+        packet["marks"] &= ~ORPHAN
+        if packet["fragment_offset"] < first["size"]:
+            packet["marks"] |= OVERLAPPING
+
+
+@step
+def _release(fragments: Fragments, now: int, out: np.ndarray, count: int) -> int:
+    span = fragments.span
+    while span[0] < span[1]:
+        oldest = fragments.waiting[span[0] % MAX_WAITING]
+        if abs(now - oldest["time"]) < WAIT and span[1] - span[0] < MAX_WAITING:
+            break
+        _join(fragments, oldest)
+        out[count] = oldest
+        count += 1
+        span[0] += 1
+    return count
+
+
+@kernel
+def join_fragments(fragments: Fragments, packets: np.ndarray, now: int, out: np.ndarray) -> np.ndarray:
+    """The packets, with early fragments held back. Those whose wait is over by `now` follow at the end.
+
+    `out` needs room for the packets and MAX_WAITING more.
+    """
+    marks = 0
+    for packet in packets:
+        marks |= packet["marks"]
+    if not marks & FRAGMENTED and fragments.span[0] == fragments.span[1]:
+        return packets
+    count = 0
+    for packet in packets:
+        count = _release(fragments, packet["time"], out, count)
+        if packet["marks"] & FRAGMENTED:
+            _join(fragments, packet)
+        if packet["marks"] & ORPHAN:
+            fragments.waiting[fragments.span[1] % MAX_WAITING] = packet
+            fragments.span[1] += 1
+        else:
+            out[count] = packet
+            count += 1
+    return out[: _release(fragments, now, out, count)]

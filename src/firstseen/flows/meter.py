@@ -1,0 +1,212 @@
+"""The flow meter: packets in, flow records out, without waiting for flows to end.
+
+Time is cut into periods. When one ends, each flow reports its part of it. A flow younger than half a period
+waits for that long more, so that a handshake in progress is not taken for one that failed.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.compiled import kernel, step
+from firstseen.flows import tracking
+from firstseen.flows.decode import PACKET, Packet
+from firstseen.flows.fragments import MAX_WAITING, join_fragments, new_fragments
+from firstseen.flows.schema import CONFIRMED, DST_DATA, FIRST, FLOW, OPENED, SECOND, FlowBatch
+from firstseen.flows.state import State, is_closed, state_of
+from firstseen.flows.table import (
+    CAPACITY,
+    FlowTable,
+    claim_oldest,
+    expect,
+    expect_flow,
+    find,
+    flow_hash,
+    new_table,
+    oldest_slot,
+)
+
+BATCH_RECORDS = 1 << 16
+IDLE_REPORTING = 120 * SECOND
+"""An open connection that the server has not answered is reported for this long after its last packet."""
+_STEP_BACK = 10 * SECOND
+_AHEAD = 8
+_LISTED, _REPLACED = 1, 2
+
+_CLOCK_FIELDS = "period next_tick sensor sampling listed visited kept written reprieves"
+CLOCK = np.dtype([(name, "i8") for name in _CLOCK_FIELDS.split()])
+
+
+class MeterState(NamedTuple):
+    table: FlowTable
+    due: np.ndarray
+    """The slots that the next tick looks at, each listed once."""
+    status: np.ndarray
+    clock: np.ndarray
+
+
+@step
+def _state(table: FlowTable, slot: int) -> State:
+    flow = table.flows[slot]
+    packets = np.int64(flow["earlier_packets"]) + flow["src_packets"]
+    return state_of(flow, packets, table.history[slot]["earlier_bytes"] + flow["src_bytes"])
+
+
+@step
+def _report(meter: MeterState, slot: int, now: int, out: np.ndarray) -> None:
+    flow, history, clock = meter.table.flows[slot], meter.table.history[slot], meter.clock[0]
+    flow["age"] = max(now - history["born"], 0) / SECOND
+    flow["state"] = _state(meter.table, slot).value
+    flow["sensor"], flow["sampling"] = clock["sensor"], clock["sampling"]
+    out[clock["written"]] = flow
+    clock["written"] += 1
+    history["earlier_bytes"] += flow["src_bytes"]
+    flow["earlier_packets"] = min(np.int64(flow["earlier_packets"]) + flow["src_packets"], 0xFFFFFFFF)
+    flow["src_packets"] = flow["dst_packets"] = flow["src_bytes"] = flow["dst_bytes"] = 0
+    flow["marks"] &= ~FIRST
+
+
+@step
+def _visit(meter: MeterState, slot: int, flush: bool, out: np.ndarray) -> bool:
+    """Reports the flow if its time has come. Returns whether the next tick must look at it again."""
+    flow, clock = meter.table.flows[slot], meter.clock[0]
+    now, period = clock["next_tick"], clock["period"]
+    period_start = now - now % period
+    unreported = flow["src_packets"] > 0 or flow["dst_packets"] > 0
+    settled = meter.table.history[slot]["born"] <= now - period // 2
+    if unreported and not flush and not (settled and flow["start"] < period_start):
+        return True
+    waiting = flow["marks"] & (OPENED | CONFIRMED | DST_DATA) == OPENED | CONFIRMED and not is_closed(flow)
+    waiting = waiting and not flush and period == SECOND and not meter.status[slot] & _REPLACED
+    waiting = waiting and now - flow["end"] < IDLE_REPORTING
+    if unreported or (waiting and now == period_start):
+        _report(meter, slot, now if waiting else flow["end"], out)
+    if waiting and not unreported and now == period_start:
+        idle = out[clock["written"] - 1]
+        idle["start"] = idle["end"] = now - 1
+        clock["written"] -= idle["state"] != State.EMPTY.value and idle["state"] != State.HELD.value
+    return waiting
+
+
+@step
+def _run_clock(meter: MeterState, now: int, out: np.ndarray) -> bool:
+    """Runs the ticks up to now. Returns False if `out` filled up first; a later call goes on from there."""
+    clock = meter.clock[0]
+    half = clock["period"] // 2
+    while now >= clock["next_tick"] or now < clock["next_tick"] - half - _STEP_BACK:
+        jumped = now < clock["next_tick"] or now - clock["next_tick"] > IDLE_REPORTING + 4 * half
+        while clock["visited"] < clock["listed"]:
+            if clock["written"] == len(out):
+                return False
+            slot = np.int64(meter.due[clock["visited"]])
+            clock["visited"] += 1
+            if _visit(meter, slot, jumped, out):
+                meter.due[clock["kept"]] = slot
+                clock["kept"] += 1
+            else:
+                meter.status[slot] &= ~_LISTED
+        clock["listed"], clock["visited"], clock["kept"] = clock["kept"], 0, 0
+        clock["next_tick"] = (clock["next_tick"] if clock["listed"] else now - now % half) + half
+    return clock["written"] < len(out)
+
+
+@step
+def _open(meter: MeterState, packet: Packet, hashed: int, out: np.ndarray) -> int:
+    """Takes the oldest slot for a new flow. Live conversations are passed over, at most half of the time."""
+    table, clock = meter.table, meter.clock[0]
+    while True:
+        slot = oldest_slot(table)
+        flow = table.flows[slot]
+        two_way = flow["marks"] & OPENED and flow["marks"] & CONFIRMED
+        talking = two_way or (flow["marks"] & DST_DATA)
+        over = is_closed(flow) or meter.status[slot] & _REPLACED or tracking.has_expired(flow, packet["time"])
+        if over or not talking or clock["reprieves"] == 0:
+            break
+        clock["reprieves"] -= 1
+        claim_oldest(table, flow_hash(table, flow))
+    clock["reprieves"] = min(clock["reprieves"] + 1, len(table.flows) // 2)
+    if flow["src_packets"] or flow["dst_packets"]:
+        _report(meter, slot, flow["end"], out)
+    claim_oldest(table, hashed)
+    tracking.begin(flow, packet)
+    table.history[slot]["born"], table.history[slot]["earlier_bytes"] = packet["time"], 0
+    meter.status[slot] &= ~_REPLACED
+    return slot
+
+
+@step
+def _take(meter: MeterState, packet: Packet, hashed: int, out: np.ndarray) -> None:
+    slot, direction = find(meter.table, packet, hashed)
+    if direction:
+        flow = meter.table.flows[slot]
+        if direction < 0 and tracking.began_with_a_reply(flow, packet):
+            tracking.turn_round(flow)
+            direction = 1
+        elif tracking.starts_anew(flow, packet):
+            meter.status[slot] |= _REPLACED
+            direction = 0
+    if not direction:
+        slot = _open(meter, packet, hashed, out)
+    tracking.count(meter.table.flows[slot], packet, direction >= 0)
+    if not meter.status[slot] & _LISTED:
+        meter.status[slot] |= _LISTED
+        meter.due[meter.clock[0]["listed"]] = slot
+        meter.clock[0]["listed"] += 1
+
+
+@kernel
+def _meter(meter: MeterState, packets: np.ndarray, hashes: np.ndarray, until: int, out: np.ndarray) -> int:
+    """Takes packets, then runs the clock to `until`. Returns how many steps it took before `out` was full."""
+    total = len(packets)
+    for index in range(total):
+        hashes[index] = flow_hash(meter.table, packets[index])
+    for index in range(total + 1):
+        if not _run_clock(meter, packets[index]["time"] if index < total else until, out):
+            return index
+        if index + 2 * _AHEAD < total:
+            expect(meter.table, hashes[index + 2 * _AHEAD])
+            expect_flow(meter.table, hashes[index + _AHEAD])
+        if index < total:
+            _take(meter, packets[index], hashes[index], out)
+    return total + 1
+
+
+class Meter:
+    """With a period of one second its records suit detection. A long period gives whole flows."""
+
+    def __init__(self, sensor: int = 0, period: int = SECOND, capacity: int = CAPACITY) -> None:
+        due, status = np.zeros(capacity, np.int32), np.zeros(capacity, np.uint8)
+        self._state = MeterState(new_table(capacity), due, status, np.zeros(1, CLOCK))
+        self._clock = self._state.clock[0]
+        self._clock["period"], self._clock["sensor"], self._clock["sampling"] = period, sensor, 1
+        self._fragments = new_fragments()
+        self._out = np.empty(BATCH_RECORDS, FLOW)
+
+    def set_sampling(self, one_in: int) -> None:
+        self._clock["sampling"] = one_in
+
+    def feed(self, packets: np.ndarray, now: int | None = None) -> Iterator[FlowBatch]:
+        """Takes PACKET records, then moves the clock to `now`, which is by default the last one's time."""
+        until = int(packets["time"][-1]) if now is None else now
+        packets = join_fragments(
+            self._fragments, packets, until, np.empty(len(packets) + MAX_WAITING, PACKET)
+        )
+        hashes = np.empty(len(packets), np.int64)
+        while (taken := _meter(self._state, packets, hashes, until, self._out)) <= len(packets):
+            yield FlowBatch(self._written())
+            packets = packets[taken:]
+        period = int(self._clock["period"])
+        yield FlowBatch(self._written(), (int(self._clock["next_tick"]) - period) // period * period)
+
+    def advance(self, now: int) -> Iterator[FlowBatch]:
+        return self.feed(np.empty(0, PACKET), now)
+
+    def finish(self) -> Iterator[FlowBatch]:
+        """Reports all that is left."""
+        return (FlowBatch(batch.flows) for batch in self.advance(1 << 62))
+
+    def _written(self) -> np.ndarray:
+        flows = self._out[: self._clock["written"]]
+        self._out, self._clock["written"] = np.empty(BATCH_RECORDS, FLOW), 0
+        return flows if 4 * len(flows) > BATCH_RECORDS else flows.copy()

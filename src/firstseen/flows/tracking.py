@@ -1,0 +1,92 @@
+"""What one packet does to its flow: who the client is, what has been seen, and when a new flow begins."""
+
+from firstseen.compiled import step
+from firstseen.flows.decode import Packet
+from firstseen.flows.schema import (
+    ACK,
+    ANSWERED,
+    CONFIRMED,
+    DST_DATA,
+    FIRST,
+    OPENED,
+    RST,
+    SECOND,
+    SRC_DATA,
+    SYN,
+    FlowRecord,
+)
+from firstseen.flows.state import is_closed
+
+IDLE_TIMEOUT = 60 * SECOND
+CONNECTION_TIMEOUT = 300 * SECOND
+_HANDSHAKE_FLAGS = SYN | ACK | RST
+
+
+@step
+def has_expired(flow: FlowRecord, now: int) -> bool:
+    connected = flow["marks"] & CONFIRMED and not is_closed(flow)
+    return abs(now - flow["end"]) > (CONNECTION_TIMEOUT if connected else IDLE_TIMEOUT)
+
+
+@step
+def begin(flow: FlowRecord, packet: Packet) -> None:
+    flow["src_high"], flow["src_low"] = packet["src_high"], packet["src_low"]
+    flow["dst_high"], flow["dst_low"] = packet["dst_high"], packet["dst_low"]
+    flow["src_port"], flow["dst_port"] = packet["src_port"], packet["dst_port"]
+    flow["protocol"], flow["marks"], flow["end"] = packet["protocol"], FIRST, packet["time"]
+    flow["src_flags"] = flow["dst_flags"] = flow["earlier_packets"] = 0
+
+
+@step
+def began_with_a_reply(flow: FlowRecord, packet: Packet) -> bool:
+    """For a packet from dst: whether it shows that dst is the client, whose SYN was missed or stored late."""
+    if flow["marks"] & (FIRST | OPENED | ANSWERED) != FIRST:
+        return False
+    flags = packet["src_flags"] & _HANDSHAKE_FLAGS
+    if flow["src_flags"] & SYN:
+        return flags == SYN or flags == ACK
+    just_refused = flow["src_flags"] & RST and abs(packet["time"] - flow["end"]) < SECOND
+    return flags == SYN and just_refused and not flow["marks"] & CONFIRMED
+
+
+@step
+def turn_round(flow: FlowRecord) -> None:
+    flow["src_high"], flow["dst_high"] = flow["dst_high"], flow["src_high"]
+    flow["src_low"], flow["dst_low"] = flow["dst_low"], flow["src_low"]
+    flow["src_port"], flow["dst_port"] = flow["dst_port"], flow["src_port"]
+    flow["src_packets"], flow["dst_packets"] = 0, flow["src_packets"]
+    flow["src_bytes"], flow["dst_bytes"] = 0, flow["src_bytes"]
+    flow["src_flags"], flow["dst_flags"] = 0, flow["src_flags"]
+    data = DST_DATA if flow["marks"] & SRC_DATA else 0
+    flow["marks"] = flow["marks"] & ~(SRC_DATA | CONFIRMED) | OPENED | ANSWERED | data
+
+
+@step
+def starts_anew(flow: FlowRecord, packet: Packet) -> bool:
+    """Whether the packet belongs to a later use of the same addresses and ports."""
+    if packet["src_flags"] & _HANDSHAKE_FLAGS == SYN:
+        idle = packet["time"] - flow["end"] > SECOND
+        if is_closed(flow) or (idle and flow["marks"] & (OPENED | CONFIRMED) != OPENED):
+            return True
+    return has_expired(flow, packet["time"])
+
+
+@step
+def count(flow: FlowRecord, packet: Packet, from_src: bool) -> None:
+    time, flags = packet["time"], packet["src_flags"]
+    if flow["src_packets"] == 0 and flow["dst_packets"] == 0:
+        flow["start"] = flow["end"] = time
+    flow["start"], flow["end"] = min(flow["start"], time), max(flow["end"], time)
+    if from_src:
+        flow["src_packets"] += 1
+        flow["src_bytes"] += packet["length"]
+        flow["src_flags"] |= flags
+        handshake = flags & _HANDSHAKE_FLAGS
+        stage = OPENED if handshake == SYN else CONFIRMED if handshake == ACK else 0
+        flow["marks"] |= packet["marks"] | stage
+    else:
+        flow["dst_packets"] += 1
+        flow["dst_bytes"] += packet["length"]
+        flow["dst_flags"] |= flags
+        data = DST_DATA if packet["marks"] & SRC_DATA else 0
+        flow["marks"] |= packet["marks"] & ~SRC_DATA | ANSWERED | data

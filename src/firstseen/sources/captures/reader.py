@@ -1,0 +1,57 @@
+"""Captures to flow batches. One reader serves one sensor, so a connection may span rotated files."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from firstseen.flows import decode
+from firstseen.flows.meter import Meter
+from firstseen.flows.schema import SECOND, FlowBatch
+from firstseen.sources.captures.frames import MAX_FRAMES, read_frames
+from firstseen.sources.reading import Reading
+from firstseen.sources.streams import Stream
+
+WHOLE_FLOW_PERIOD = 600 * SECOND
+"""A flow shorter than half of this comes as one record."""
+
+
+class CaptureReader:
+    def __init__(self, reading: Reading, sensor_name: str, whole_flows: bool = False) -> None:
+        self.keep_one_in = 1
+        """Set above 1 to shed load. Counts are scaled to match."""
+        self.last_time = 0
+        self._reading = reading
+        self._given_sampling = reading.given_sampling(sensor_name) or 1
+        self._meter = Meter(reading.sensor(sensor_name), WHOLE_FLOW_PERIOD if whole_flows else SECOND)
+        self._packets = np.empty(2 * MAX_FRAMES + 1, decode.PACKET)
+        self._random = np.random.default_rng(0)
+
+    def read(self, stream: Stream) -> Iterator[FlowBatch]:
+        for data, frames in read_frames(stream, self._reading):
+            yield from self.feed(data, frames, stream.name)
+
+    def feed(self, data: np.ndarray, frames: np.ndarray, name: str) -> Iterator[FlowBatch]:
+        self._reading.packets += len(frames)
+        self.last_time = int(frames["time"][-1])
+        if (one_in := self.keep_one_in) > 1:
+            kept = frames[self._random.integers(one_in, size=len(frames)) == 0]
+            self._reading.skip("packets left out under overload", len(frames) - len(kept))
+            frames = kept
+        tally = np.zeros(4, np.int64)
+        count = decode.decode(data, frames, self._packets, tally)
+        self._account(tally, name)
+        self._meter.set_sampling(self._given_sampling * one_in)
+        yield from self._meter.feed(self._packets[:count], None if count else self.last_time)
+
+    def advance(self, now: int) -> Iterator[FlowBatch]:
+        return self._meter.advance(now)
+
+    def finish(self) -> Iterator[FlowBatch]:
+        return self._meter.finish()
+
+    def _account(self, tally: np.ndarray, name: str) -> None:
+        self._reading.skip("frames that are not IP", tally[decode.NOT_IP_FRAMES])
+        self._reading.skip("packets with a cut or damaged IP header", tally[decode.DAMAGED_FRAMES])
+        if count := tally[decode.UNSUPPORTED_FRAMES]:
+            self._reading.skip("frames of an unsupported link type", count)
+            self._reading.note(f"{name}: link type {tally[decode.UNSUPPORTED_LINK]} is not supported")

@@ -1,0 +1,122 @@
+"""Files, folders and standard input to flow batches, whatever their format."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from firstseen.errors import InputError
+from firstseen.flows.schema import FlowBatch
+from firstseen.sources.captures.frames import is_capture, read_frames
+from firstseen.sources.captures.taps import Taps
+from firstseen.sources.logs.formats import find_reader
+from firstseen.sources.reading import Reading
+from firstseen.sources.streams import Stream, open_stream
+
+_BATCHES_AHEAD = 8
+
+
+def _natural_order(path: Path) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+
+
+def list_files(paths: Sequence[str | Path]) -> list[Path]:
+    """Folders become their files, but for hidden ones. A file that is named twice is read once."""
+    files: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        found = [path]
+        if path.is_dir():
+            visible = (
+                file for file in path.rglob("*") if "/." not in f"/{file.relative_to(path).as_posix()}"
+            )
+            found = sorted((file for file in visible if file.is_file()), key=_natural_order)
+        if not found:
+            raise InputError(f"{path}: the folder holds no files")
+        files.update({file.resolve(): file for file in found})
+    return list(files.values())
+
+
+def is_traffic(stream: Stream) -> bool:
+    return is_capture(stream.head) or find_reader(stream) is not None
+
+
+def _first_time(path: Path) -> int:
+    """When a capture starts, so that rotated files are read in order whatever their names. 0 for others."""
+    if str(path) != "-" and path.exists() and not path.is_file():
+        return 0  # A pipe can be read only once.
+    with open_stream(path) as stream:
+        blocks = read_frames(stream, Reading()) if is_capture(stream.head) else ()
+        return next((int(frames["time"][0]) for _, frames in blocks), 0)
+
+
+def _open_each(paths: Sequence[str | Path], reading: Reading) -> Iterator[Stream]:
+    files, named = list_files(paths), set(map(Path, paths))
+    if len(files) > 1:
+        files.sort(key=lambda path: 0 if str(path) == "-" else _first_time(path))
+    for path in files:
+        with open_stream(path, reading.on_progress) as stream:
+            if path in named or is_traffic(stream):
+                yield stream
+            else:
+                reading.skip("files that hold no traffic", 1)
+
+
+def _unreadable(stream: Stream) -> InputError:
+    if stream.damage:
+        return InputError(f"{stream.name}: cannot be read: {stream.damage}")
+    if not stream.head:
+        return InputError(f"{stream.name}: is empty")
+    return InputError(f"{stream.name}: is not a capture or a flow log of a known format")
+
+
+def _batches(streams: Iterable[Stream], reading: Reading, whole_flows: bool) -> Iterator[FlowBatch]:
+    taps = Taps(reading, whole_flows)
+    for stream in streams:
+        if is_capture(stream.head):
+            yield from taps.read(stream)
+        elif read_log := find_reader(stream):
+            yield from read_log(stream, reading)
+        else:
+            raise _unreadable(stream)
+        reading.files += 1
+    yield from taps.finish()
+
+
+def _in_range(batch: FlowBatch, reading: Reading) -> FlowBatch:
+    flows = batch.flows
+    if reading.since is not None:
+        flows = flows[flows["end"] >= reading.since]
+    if reading.until is not None:
+        flows = flows[flows["start"] < reading.until]
+    reading.skip("flow records outside the time range", len(batch.flows) - len(flows))
+    return FlowBatch(flows, batch.complete_until)
+
+
+def read_streams(
+    streams: Iterable[Stream], reading: Reading, whole_flows: bool = False
+) -> Iterator[FlowBatch]:
+    """With `whole_flows`, a capture gives one record for a flow of under five minutes, not one a second."""
+    records = 0
+    for batch in _batches(streams, reading, whole_flows):
+        batch = _in_range(batch, reading)
+        records += len(batch.flows)
+        yield batch
+    if not records:
+        skipped = [f"skipped {count:,} {what}" for what, count in reading.skipped.items()]
+        causes = "; ".join([*reading.notes[:3], *skipped]) or "it has no packets or rows"
+        raise InputError(f"the input holds no traffic to read: {causes}")
+
+
+def read_inputs(
+    paths: Sequence[str | Path], reading: Reading, whole_flows: bool = False
+) -> Iterator[FlowBatch]:
+    """Reads on a second thread, a few batches ahead of the caller."""
+    batches = read_streams(_open_each(paths, reading), reading, whole_flows)
+    if reading.live or any(not (Path(path).is_file() or Path(path).is_dir()) for path in paths):
+        yield from batches  # A thread that waits on a pipe could not be interrupted.
+        return
+    with ThreadPoolExecutor(1) as thread:
+        ahead = [thread.submit(next, batches, None) for _ in range(_BATCHES_AHEAD)]
+        while (batch := ahead.pop(0).result()) is not None:
+            ahead.append(thread.submit(next, batches, None))
+            yield batch
