@@ -15,4 +15,10 @@ FITTED_PARTS = {
     "doubt": "firstseen.model.gates:Doubt",
     "autoencoders": "firstseen.model.gates:Autoencoders",
     "gaussians": "firstseen.model.gates:Gaussians",
+    "sliced-flow": "firstseen.model.sliced_flow:SlicedFlow",
+    "coded": "firstseen.model.coded:CodedNetwork",
+    "density": "firstseen.model.coded:Density",
+    "discriminator": "firstseen.model.images:Discriminator",
+    "benign-doubt": "firstseen.model.images:BenignDoubt",
+    "cascade": "firstseen.model.cascade:Cascade",
 }

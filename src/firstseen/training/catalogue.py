@@ -1,16 +1,25 @@
 """The parts that a recipe can name, by role. Each is imported only when a recipe uses it."""
 
 PARTS: dict[str, dict[str, str]] = {
-    "oversampler": {},
+    "oversampler": {
+        "dcgan": "firstseen.training.gans:Dcgan",
+        "duplication": "firstseen.training.cascade:Duplication",
+    },
     "classifier": {
         "mlp": "firstseen.training.mlp:MlpTrainer",
+        "coded": "firstseen.training.density:CodedTrainer",
+        "sgan": "firstseen.training.gans:SganTrainer",
+        "cascade": "firstseen.training.cascade:CascadeTrainer",
     },
     "gate": {
         "doubt": "firstseen.training.doubt:DoubtTrainer",
         "autoencoders": "firstseen.training.autoencoders:AutoencoderTrainer",
         "gaussians": "firstseen.training.gaussians:GaussianTrainer",
+        "density": "firstseen.training.density:DensityTrainer",
+        "benign-doubt": "firstseen.training.gans:BenignDoubtTrainer",
     },
     "update": {
         "distillation": "firstseen.training.distillation:Distillation",
+        "relearning": "firstseen.training.density:Relearning",
     },
 }
