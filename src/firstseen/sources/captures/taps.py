@@ -6,6 +6,7 @@ from itertools import chain
 from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.sources.captures.frames import read_frames
 from firstseen.sources.captures.reader import CaptureReader
+from firstseen.sources.exports.captured import CapturedExports
 from firstseen.sources.reading import Reading
 from firstseen.sources.streams import Stream
 
@@ -20,9 +21,11 @@ class Taps:
         self._reading, self._whole_flows = reading, whole_flows
         self._readers: list[CaptureReader] = []
         self._opened = 0
+        self._exports = CapturedExports(reading)
 
     def read(self, stream: Stream) -> Iterator[FlowBatch]:
-        blocks = read_frames(stream, self._reading)
+        yield from self._exports.read(read_frames(stream, self._reading), stream.name)
+        blocks = self._exports.others
         if (first := next(blocks, None)) is None:
             return
         start = int(first[1]["time"][0])
@@ -39,5 +42,6 @@ class Taps:
             yield from reader.feed(data, frames, stream.name)
 
     def finish(self) -> Iterator[FlowBatch]:
+        yield from self._exports.finish()
         while self._readers:
             yield from self._readers.pop(0).finish()

@@ -1,0 +1,1 @@
+"""NetFlow, IPFIX and sFlow datagrams."""

@@ -1,0 +1,1 @@
+"""Flow logs: Zeek, Suricata, nfdump, Argus and our own table of flows."""

@@ -1,0 +1,148 @@
+"""Argus records as `ra` prints them with a separator, known as binetflow."""
+
+import re
+import socket
+from collections.abc import Collection
+from typing import ClassVar
+
+import numpy as np
+
+from firstseen.flows.schema import ACK, FIN, ICMP, ICMP6, RST, SCTP, SECOND, SYN, TCP, UDP
+from firstseen.sources.delimited import key
+from firstseen.sources.logs.cells import Cells
+from firstseen.sources.logs.log_format import (
+    LogFormat,
+    flags_by_letter,
+)
+from firstseen.sources.records.assembly import Shape
+from firstseen.sources.records.limits import ETHERNET_BYTES, MAX_PACKETS, MAX_PORT
+
+_NOT_IP = {
+    "man",
+    "evt",
+    "arp",
+    "rarp",
+    "llc",
+    "lldp",
+    "stp",
+    "isis",
+    "ipxspx",
+    "loop",
+    "wlan",
+    "well",
+    "eapol",
+}
+_HANDSHAKE_STATES = {"REQ": (SYN, 0), "S0": (SYN, 0), "ACC": (SYN, SYN | ACK)}
+_TRANSITIONS = {
+    "s": (SYN, 0),
+    "S": (0, SYN | ACK),
+    "E": (ACK, ACK),
+    "f": (FIN, 0),
+    "F": (0, FIN),
+    "R": (0, RST),
+}
+
+
+def _flags(state: str) -> tuple[int, int]:
+    """Each side's flags, as far as the state tells: `ra -Z b` prints them, and `-z` the steps of the handshake."""
+    if "_" in state:
+        src, _, dst = state.partition("_")
+        return flags_by_letter(src), flags_by_letter(dst)
+    if re.fullmatch("sS?E?f?F?R?", state):
+        src_flags, dst_flags = np.bitwise_or.reduce([_TRANSITIONS[letter] for letter in state])
+        return src_flags, dst_flags
+    return _HANDSHAKE_STATES.get(state.upper(), (0, 0))
+
+
+def _port(text: str) -> int:
+    try:
+        hexadecimal = text[:2].lower() == "0x"
+        port = int(text, 16) if hexadecimal else 0 if text == "*" else socket.getservbyname(text.lower())
+    except (OSError, ValueError):
+        raise ValueError("a port (run ra with -n)") from None
+    return port & MAX_PORT
+
+
+def _is_ethernet_address(text: str) -> bool:
+    return re.fullmatch(r"(\w\w?:){5}[\w*]+", text) is not None
+
+
+class Argus(LogFormat):
+    name = "Argus's binetflow"
+    fields: ClassVar = {
+        "source": "srcaddr",
+        "destination": "dstaddr",
+        "source_port": "sport",
+        "destination_port": "dport",
+        "protocol": "proto",
+        "start": "starttime",
+        "end": "lasttime",
+        "duration": "dur",
+        "direction": "dir",
+        "state": "state",
+        "packets": "totpkts",
+        "bytes": "totbytes",
+        "src_packets": "srcpkts",
+        "src_bytes": "srcbytes",
+        "dst_packets": "dstpkts",
+        "dst_bytes": "dstbytes",
+    }
+    required = ("source", "destination", "protocol", "start")
+    delay = 15 * SECOND  # Argus reports each flow every 5 s.
+    shape = Shape.PIECES
+
+    @classmethod
+    def missing(cls, names: Collection[str]) -> list[str]:
+        return super().missing(names) + ([] if {"totpkts", "srcpkts"}.intersection(names) else ["packets"])
+
+    def convert(self, cells: Cells) -> np.ndarray:
+        not_ip = cells.lookup("protocol", lambda name: key(name) in _NOT_IP, False)
+        not_ip |= cells.lookup("source", _is_ethernet_address, False, ~cells.is_address("source"))
+        cells.skip(not_ip, "rows that are not IP flows")
+        flows = self.new_flows(cells)
+        self._ports(cells, flows)
+        self.times(cells, flows)
+        flows["src_flags"], flows["dst_flags"] = cells.lookup(
+            "state", _flags, (0, 0), flows["protocol"] == TCP
+        ).T
+        self._count(cells, flows)
+        return flows
+
+    def _ports(self, cells: Cells, flows: np.ndarray) -> None:
+        icmp = np.isin(flows["protocol"], (ICMP, ICMP6))
+        ported = icmp | np.isin(flows["protocol"], (TCP, UDP, SCTP))
+        for column, field in (("src_port", "source_port"), ("dst_port", "destination_port")):
+            spelled = ported & cells.is_word(field)
+            flows[column] = cells.count(field, MAX_PORT, 0, ported & ~spelled) + cells.lookup(
+                field, _port, 0, spelled
+            )
+        # For ICMP over IPv4 the source port holds the code, then the type.
+        packed = (flows["protocol"] == ICMP) & cells.is_word("source_port")
+        flows["dst_port"][packed] = flows["src_port"][packed] >> 8
+        flows["src_port"][packed] &= 0xFF
+
+    def _count(self, cells: Cells, flows: np.ndarray) -> None:
+        """Older files give only totals, which are then shared out between the sides that spoke."""
+        packets, size = (self._total(cells, name) for name in ("packets", "bytes"))
+        spoke = cells.lookup("direction", lambda arrow: ("<" in arrow, ">" in arrow), (False, True))
+        answered = (spoke[:, 0] | (flows["dst_flags"] > 0)) & (packets > 1)
+        answered |= cells.lookup("state", lambda state: key(state) in ("con", "fin", "clo"), False) & (
+            packets > 1
+        )
+        src_bytes = cells.count("src_bytes", absent=-1)
+        answered = np.where(src_bytes < 0, answered, src_bytes < size)
+        src_packets = cells.count("src_packets", absent=np.where(answered, (packets + 1) // 2, packets))
+        src_packets = np.where(src_bytes == 0, 0, np.minimum(src_packets, packets))
+        src_bytes = np.where(src_bytes < 0, size * (src_packets / np.maximum(packets, 1)), src_bytes).astype(
+            int
+        )
+        sides = {"src": (src_packets, src_bytes), "dst": (packets - src_packets, size - src_bytes)}
+        for side, (side_packets, side_bytes) in sides.items():
+            flows[f"{side}_packets"] = np.minimum(side_packets, MAX_PACKETS)
+            flows[f"{side}_bytes"] = side_bytes - ETHERNET_BYTES * side_packets
+
+    def _total(self, cells: Cells, name: str) -> np.ndarray:
+        cells.refuse(~cells.has(name) & ~cells.has(f"src_{name}"), name, "")
+        return cells.count(
+            name, absent=cells.count(f"src_{name}", absent=0) + cells.count(f"dst_{name}", absent=0)
+        )

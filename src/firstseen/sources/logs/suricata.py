@@ -1,0 +1,81 @@
+"""The flow and netflow events of Suricata's EVE log."""
+
+import re
+from typing import ClassVar
+
+import numpy as np
+
+from firstseen.flows.schema import ICMP, ICMP6, SECOND
+from firstseen.sources.delimited import key
+from firstseen.sources.logs.cells import Cells
+from firstseen.sources.logs.log_format import LogFormat
+from firstseen.sources.records.assembly import Shape
+from firstseen.sources.records.limits import ETHERNET_BYTES, MAX_PACKETS
+
+_OTHER, _FLOW, _NETFLOW = range(3)
+_VLAN_TAG_BYTES = 4
+
+
+def _kind(event_type: str) -> int:
+    return {"flow": _FLOW, "netflow": _NETFLOW}.get(key(event_type), _OTHER)
+
+
+def _hex_flags(text: str) -> int:
+    if not re.fullmatch(r"[0-9a-fA-F]{1,2}", text):
+        raise ValueError("a byte in hexadecimal")
+    return int(text, 16)
+
+
+class Suricata(LogFormat):
+    name = "Suricata's EVE"
+    fields: ClassVar = {
+        "source": "srcip",
+        "destination": "destip",
+        "source_port": "srcport",
+        "destination_port": "destport",
+        "protocol": "proto",
+        "event_type": "eventtype",
+        "icmp_type": "icmptype",
+        "icmp_code": "icmpcode",
+        "vlan": "vlan",
+        "start": "flowstart netflowstart",
+        "end": "flowend netflowend",
+        "src_packets": "flowpktstoserver netflowpkts",
+        "src_bytes": "flowbytestoserver netflowbytes",
+        "dst_packets": "flowpktstoclient",
+        "dst_bytes": "flowbytestoclient",
+        "all_flags": "tcptcpflags",
+        "src_flags": "tcptcpflagsts",
+        "dst_flags": "tcptcpflagstc",
+        "sensor": "host",
+    }
+    required = ("event_type", "source", "start")
+    delay = 65 * SECOND  # Unanswered UDP is written after 30 s, and TCP after 60.
+    _has_flow_events = False
+
+    def convert(self, cells: Cells) -> np.ndarray:
+        cells.refuse(~cells.has("event_type"), "event_type", "")
+        kinds = cells.lookup("event_type", _kind, _OTHER)
+        cells.skip(kinds == _OTHER, "events that are not flows")
+        self._has_flow_events |= bool((kinds == _FLOW).any())
+        self.shape = Shape.WHOLE if self._has_flow_events else Shape.PIECES
+        if self._has_flow_events:
+            cells.skip(kinds == _NETFLOW, "netflow events that repeat flow events")
+        flows = self.new_flows(cells)
+        self.ports(cells, flows)
+        if (icmp := np.isin(flows["protocol"], (ICMP, ICMP6))).any():
+            flows["src_port"][icmp] = cells.count("icmp_type", 255, 0, icmp)[icmp]
+            flows["dst_port"][icmp] = cells.count("icmp_code", 255, 0, icmp)[icmp]
+        flows["start"] = start = cells.time("start")
+        flows["end"] = np.where(cells.has("end"), cells.time("end", cells.has("end")), start)
+        link_bytes = ETHERNET_BYTES + _VLAN_TAG_BYTES * cells.lookup(
+            "vlan", lambda tags: tags.count(",") + 1, 0
+        )
+        for side, absent in (("src", None), ("dst", 0)):
+            packets = cells.count(f"{side}_packets", absent=absent)
+            flows[f"{side}_packets"] = np.minimum(packets, MAX_PACKETS)
+            flows[f"{side}_bytes"] = cells.count(f"{side}_bytes", absent=absent) - packets * link_bytes
+            flows[f"{side}_flags"] = cells.lookup(f"{side}_flags", _hex_flags, 0)
+        if not self._has_flow_events:
+            flows["src_flags"] = cells.lookup("all_flags", _hex_flags, 0)
+        return flows

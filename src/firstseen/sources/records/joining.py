@@ -1,0 +1,139 @@
+"""Puts connections together from records of one direction, and of one stretch of time."""
+
+import numpy as np
+
+from firstseen.compiled import kernel, step
+from firstseen.flows import schema
+from firstseen.flows.hashing import address_hash, mix
+from firstseen.flows.schema import ACK, FIN, RST, SECOND, SYN, TCP, FlowRecord
+from firstseen.flows.state import state_of
+from firstseen.sources.records.marks import is_icmp, paired_type, port_rank, swap_sides
+
+MAX_REPLY_GAP = 15 * SECOND
+MAX_SILENCE = 120 * SECOND
+REMEMBERED = 1 << 18
+
+CONNECTION = np.dtype(
+    [
+        *((name, "i8") for name in ("key", "client", "born", "end", "packets", "bytes")),
+        ("marks", "u2"),
+        ("src_flags", "u1"),
+        ("dst_flags", "u1"),
+    ],
+    align=True,
+)
+_ICMP_REQUESTS = np.isin(np.arange(256), (8, 10, 13, 15, 17, 128, 130, 133, 135, 139, 144))
+_DIRECTED = schema.OPENED | schema.CONFIRMED | schema.SRC_DATA | schema.DST_DATA | schema.ANSWERED
+
+
+@step
+def _ends(flow: FlowRecord) -> tuple[int, int]:
+    """A hash of the source, and one of the connection that is the same in both directions."""
+    seed = np.int64(flow["sensor"]) << 24 | np.int64(flow["protocol"]) << 16
+    src = address_hash(seed | flow["src_port"], flow["src_high"], flow["src_low"])
+    dst = address_hash(seed | flow["dst_port"], flow["dst_high"], flow["dst_low"])
+    directed = is_icmp(flow) and paired_type(flow) < 0
+    return src, mix(mix(1, src), dst) if directed or src < dst else mix(mix(1, dst), src)
+
+
+@step
+def _opening(flags: int) -> int:
+    """How surely a side that sent these flags spoke first."""
+    return 2 if flags & (SYN | ACK) == SYN else 0 if flags & ~ACK == RST else 1
+
+
+@step
+def _is_client(half: FlowRecord, other: FlowRecord) -> bool:
+    if is_icmp(half):
+        return _ICMP_REQUESTS[half["src_port"] & 0xFF]
+    if _opening(half["src_flags"]) != _opening(other["src_flags"]):
+        return _opening(half["src_flags"]) > _opening(other["src_flags"])
+    ranks = port_rank(half["src_port"]) - port_rank(other["src_port"])
+    # Clocks of line cards differ and some logs keep whole seconds, so for TCP the ports say more.
+    if half["start"] == other["start"] or (ranks and half["protocol"] == TCP):
+        return half["src_port"] >= other["src_port"]
+    return half["start"] < other["start"]
+
+
+@step
+def _merge(kept: FlowRecord, other: FlowRecord) -> None:
+    is_client = _is_client(kept, other)
+    kept["dst_packets"], kept["dst_bytes"] = other["src_packets"], other["src_bytes"]
+    kept["dst_flags"] = other["src_flags"]
+    kept["start"], kept["end"] = min(kept["start"], other["start"]), max(kept["end"], other["end"])
+    if not is_client:
+        swap_sides(kept)
+
+
+@kernel
+def join_halves(flows: np.ndarray, order: np.ndarray, table: np.ndarray, kept: np.ndarray) -> None:
+    """Merges each one-way record with the last unmatched one of the other direction, if that is near in time.
+
+    `order` sorts by start. `table` is -1 throughout, and a power of two over twice as long as `flows`.
+    """
+    for index in order:
+        flow = flows[index]
+        if flow["dst_packets"]:
+            continue
+        src, key = _ends(flow)
+        slot = key & (len(table) - 1)
+        while table[slot] >= 0 and _ends(flows[table[slot]])[1] != key:
+            slot = (slot + 1) & (len(table) - 1)
+        earlier = flows[max(table[slot], 0)]
+        opposite = table[slot] >= 0 and not earlier["dst_packets"] and _ends(earlier)[0] != src
+        near = flow["start"] <= earlier["end"] + MAX_REPLY_GAP
+        if opposite and near and earlier["sampling"] == flow["sampling"]:
+            _merge(earlier, flow)
+            kept[index] = False
+        else:
+            table[slot] = index
+
+
+@step
+def _continues(flow: FlowRecord, connection: FlowRecord, from_client: bool) -> bool:
+    gap = flow["start"] - connection["end"]
+    if flow["start"] < connection["born"] or gap > MAX_SILENCE:
+        return False
+    if not (flow["src_flags"] if from_client else flow["dst_flags"]) & SYN:
+        return True
+    closed = (connection["src_flags"] | connection["dst_flags"]) & (FIN | RST)
+    return not closed and connection["marks"] & (schema.OPENED | schema.CONFIRMED) == schema.OPENED
+
+
+@step
+def _face_client(flow: FlowRecord) -> None:
+    swap_sides(flow)
+    marks = flow["marks"]
+    data = (schema.DST_DATA if marks & schema.SRC_DATA else 0) | (
+        schema.SRC_DATA if marks & schema.DST_DATA else 0
+    )
+    confirmed = schema.CONFIRMED if flow["src_flags"] & (ACK | RST) == ACK else 0
+    flow["marks"] = marks & ~_DIRECTED | data | confirmed | schema.ANSWERED
+
+
+@kernel
+def follow_connections(flows: np.ndarray, order: np.ndarray, connections: np.ndarray) -> None:
+    """Gives each later record of a connection what its earlier ones showed, and assigns states.
+
+    A connection that loses its slot to another is simply taken up anew.
+    """
+    for index in order:
+        flow = flows[index]
+        src, key = _ends(flow)
+        connection = connections[key & (len(connections) - 1)]
+        if connection["key"] == key and _continues(flow, connection, src == connection["client"]):
+            if src != connection["client"]:
+                _face_client(flow)
+            flow["marks"] = (flow["marks"] | connection["marks"] & _DIRECTED) & ~schema.FIRST
+            flow["src_flags"] |= connection["src_flags"]
+            flow["dst_flags"] |= connection["dst_flags"]
+            flow["earlier_packets"] = min(connection["packets"], 0xFFFFFFFF)
+            flow["age"] = (flow["end"] - connection["born"]) / SECOND
+        else:
+            connection["key"], connection["client"], connection["born"] = key, src, flow["start"]
+            connection["packets"] = connection["bytes"] = connection["end"] = 0
+        connection["end"], connection["marks"] = max(connection["end"], flow["end"]), flow["marks"]
+        connection["src_flags"], connection["dst_flags"] = flow["src_flags"], flow["dst_flags"]
+        connection["packets"] += flow["src_packets"]
+        connection["bytes"] += flow["src_bytes"]
+        flow["state"] = state_of(flow, connection["packets"], connection["bytes"]).value
