@@ -1,0 +1,3 @@
+from firstseen.cli.app import main
+
+main()

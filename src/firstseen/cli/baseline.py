@@ -1,0 +1,68 @@
+"""firstseen baseline"""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from firstseen.api.scanning import Scanner, make_reading
+from firstseen.api.workspace import Workspace, learn_usual
+from firstseen.cli.options import Inputs, Sampling, Since, Until, WorkspaceOption
+from firstseen.cli.reporting import account, announce, showing_progress
+from firstseen.outputs.incidents import print_incidents
+from firstseen.outputs.teaching import cohort_words
+from firstseen.outputs.terminal import counted, make_table, out, say
+from firstseen.pipeline.local import UsualLoad
+
+SHOWN_LOADS = 10
+
+
+def baseline(
+    inputs: Inputs,
+    /,
+    *,
+    replace: Annotated[bool, Parameter(show_default=False)] = False,
+    since: Since = None,
+    until: Until = None,
+    sampling: Sampling = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Learn what is usual on this network.
+
+    Afterwards a target's usual load raises nothing, and a surge to ten times that load is an incident.
+    Traffic inside a named attack is left out.
+
+    Example: `firstseen baseline /var/log/zeek/2024-01-31/`
+
+    Parameters
+    ----------
+    replace
+        Forget the earlier baseline. Without this, the inputs add to it.
+    """
+    reading = make_reading(since, until, sampling)
+    with Workspace(workspace) as store:
+        with showing_progress(reading, inputs):
+            scanner = Scanner(store, reading=reading, on_model=lambda name: announce(store, name))
+            loads, left_out = learn_usual(store, scanner, inputs, replace)
+        _print_loads(loads)
+        if left_out:
+            say()
+            say(f"Left out {counted(len(left_out), 'named attack')}, which will not count as usual:", "bold")
+            say()
+            print_incidents(incident.summary() for incident in left_out)
+    account(reading)
+
+
+def _print_loads(loads: list[UsualLoad]) -> None:
+    targets = {load.target for load in loads}
+    say(
+        f"Learned the usual load of {counted(len(targets), 'target')}." + " The busiest:" * bool(loads),
+        "bold",
+    )
+    table = make_table("Target", "Traffic", "Packets/s", "Flows/s", right=("Packets/s", "Flows/s"))
+    for it in loads[:SHOWN_LOADS]:
+        table.add_row(
+            it.target, cohort_words(it), f"{it.packets_per_second:,.1f}", f"{it.flows_per_second:,.1f}"
+        )
+    if loads:
+        say()
+        out.print(table)

@@ -1,0 +1,85 @@
+"""firstseen demo"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from firstseen.api.scanning import Scanner
+from firstseen.api.workspace import Workspace
+from firstseen.cli.learn import print_learned, teaching
+from firstseen.cli.options import WorkspaceOption
+from firstseen.cli.reporting import announce
+from firstseen.cli.scan import print_outcome
+from firstseen.errors import RefusedError
+from firstseen.outputs.teaching import print_candidates
+from firstseen.outputs.terminal import out, paragraph, progress_bar, say
+from firstseen.simulation.demo import demo_captures
+
+
+def demo(
+    *,
+    serve: Annotated[bool, Parameter(show_default=False)] = False,
+    port: int | None = None,
+    workspace: Annotated[WorkspaceOption, Parameter(show=False)] = None,
+) -> None:
+    """Run the whole loop on a bundled sample.
+
+    It scans a simulated capture, finds an attack of no known kind, learns it, and names it at another
+    target. Its workspace is temporary: yours is not touched.
+
+    Example: `firstseen demo --serve`
+
+    Parameters
+    ----------
+    serve
+        Open the console on the sample instead, and do the naming yourself.
+    port
+        The console's port.
+    """
+    first, second = demo_captures()
+    with TemporaryDirectory(prefix="firstseen-demo-") as folder, Workspace(folder) as store:
+        announce(store, store.models.active_version())
+        _step(
+            f"scan {first.name}", "Simulated traffic: ordinary use, two known attacks, and a kind never seen."
+        )
+        _scan(store, first)
+        _step("discover", "What was unknown is grouped into candidates.")
+        with progress_bar("Clustering"):
+            candidates = store.discover()
+        if not candidates:
+            raise RefusedError("the built-in model found nothing unknown in the sample")
+        print_candidates(candidates)
+        if serve:
+            from firstseen.cli.serve import serve as serve_console
+
+            say()
+            serve_console(workspace=folder, **({} if port is None else {"port": port}))
+            return
+        id, name = candidates[0].id, candidates[0].suggested_name
+        _step(
+            f"learn {id} --name {name}",
+            "An analyst names it. Held-out rows show whether anything was forgotten.",
+        )
+        with teaching() as progress:
+            learned = store.learn(id, name, progress=progress)
+        print_learned(learned)
+        _step(f"scan {second.name}", "The same kind comes again, at another target.")
+        _scan(store, second)
+    say()
+    say("Now try your own traffic: firstseen scan capture.pcap", "bold")
+
+
+def _step(command: str, story: str) -> None:
+    say()
+    out.rule(style="dim")
+    paragraph(story, style="italic")
+    say(f"$ firstseen {command}", "bold cyan")
+    say()
+
+
+def _scan(store: Workspace, capture: Path) -> None:
+    outcome = Scanner(store).scan([capture])
+    outcome.record(store)
+    print_outcome(outcome)

@@ -1,0 +1,69 @@
+"""firstseen learn"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from firstseen.api.teaching import CheckFailedError, Learned, Progress
+from firstseen.api.workspace import Workspace
+from firstseen.cli.options import WorkspaceOption
+from firstseen.cli.reporting import announce
+from firstseen.outputs.teaching import print_check, print_exceptions
+from firstseen.outputs.terminal import counted, paragraph, progress_bar, say
+
+
+def learn(
+    id: str,
+    /,
+    *,
+    name: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    benign: Annotated[bool, Parameter(show_default=False)] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Name a candidate or an incident, or call it benign.
+
+    The new model becomes active only if it recognises held-out rows of the lesson, and no old class
+    loses more than one point of recall.
+
+    Example: `firstseen learn c-4f09a1 --name isakmp-amplification`
+
+    Parameters
+    ----------
+    id
+        A candidate's id from `firstseen discover`, or an incident's.
+    name
+        A new class, or a known one that gains a variant.
+    benign
+        It is no attack. Traffic gets an exception for its target, up to twice the rate seen.
+    """
+    with Workspace(workspace) as store:
+        with teaching() as progress:
+            learned = store.learn(id, name, benign=benign, progress=progress)
+        announce(store, learned.version or store.models.active_version())
+        print_learned(learned)
+
+
+@contextmanager
+def teaching() -> Iterator[Progress]:
+    """Shows progress, and the table of a check that fails."""
+    try:
+        with progress_bar("Learning") as progress:
+            yield progress
+    except CheckFailedError as error:
+        print_check(error.check.before, error.check.after)
+        raise
+
+
+def print_learned(learned: Learned) -> None:
+    if (version := learned.version) and learned.check:
+        print_check(learned.check.before, learned.check.after)
+        say()
+        paragraph(f"Learned {learned.name}: {learned.check.reason}.", style="bold")
+        say(f"Version {version.number} is active. To undo: firstseen models use {version.parent}")
+    else:
+        print_exceptions(learned.exceptions)
+        say()
+        made = counted(len(learned.exceptions), "exception")
+        paragraph(f"Recorded {made}. The same traffic still alerts above that rate, or at another target.")

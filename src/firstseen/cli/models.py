@@ -1,0 +1,107 @@
+"""firstseen models"""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from firstseen.api.workspace import Workspace
+from firstseen.cli.learn import teaching
+from firstseen.cli.options import Schema, WorkspaceOption
+from firstseen.cli.reporting import announce
+from firstseen.errors import InputError
+from firstseen.outputs.json_lines import print_json
+from firstseen.outputs.teaching import print_version, print_versions
+from firstseen.outputs.terminal import note, say
+from firstseen.workspace.unknown_traffic import TRAFFIC
+from firstseen.workspace.versions import BUILT_IN, Version
+
+Action = Literal["list", "show", "use", "export", "import", "rebuild"]
+
+_NEEDS = {"use": " VERSION", "export": " FILE", "import": " FILE"}
+
+
+def models(
+    action: Action = "list",
+    argument: Annotated[str | None, Parameter(name="VERSION|FILE")] = None,
+    /,
+    *,
+    schema: Schema = None,
+    format: Literal["table", "json"] = "table",
+    workspace: WorkspaceOption = None,
+) -> None:
+    """List, roll back, export or import model versions.
+
+    - `list` gives every version, and `show [VERSION]` one with its check.
+    - `use VERSION` makes one active. 0 is the built-in traffic model.
+    - `export FILE` writes the active model, and `import FILE` activates one.
+    - `rebuild` teaches the stored lessons again, on top of this release's built-in model.
+
+    Example: `firstseen models use 0`
+
+    Parameters
+    ----------
+    action
+        What to do.
+    argument
+        A version's number, or a model file.
+    format
+        json prints one version a line.
+    """
+    if action != "show" and (action in _NEEDS) != bool(argument):
+        raise InputError(f"write `firstseen models {action}{_NEEDS.get(action, '')}`")
+    with Workspace(workspace) as store:
+        versions = (
+            store.models.versions(schema) if action == "list" else [_act(store, action, argument, schema)]
+        )
+        announce(store)
+        if format == "json":
+            print_json(version.summary() for version in versions)
+        elif action == "list":
+            print_versions(versions)
+        elif action == "show":
+            detector = store.models.detector(versions[0].number)
+            print_version(versions[0], detector.recipe, detector.false_alarms)
+        elif action == "export":
+            say(f"Wrote {versions[0]} to {argument}")
+        else:
+            say(f"Now active: {versions[0]}" + f", {versions[0].reason}" * bool(versions[0].number))
+        if any(version.active and version.is_behind for version in versions):
+            note(
+                "This release has another built-in model. `firstseen models rebuild` teaches it your lessons."
+            )
+
+
+def _act(store: Workspace, action: Action, argument: str | None, schema: str | None) -> Version:
+    if action == "import":
+        return store.models.import_file(str(argument), schema)
+    if action == "export":
+        version = store.models.export(str(argument), schema or _only_schema(store))
+        if version.number != BUILT_IN:
+            note("The file holds the features of some rows that it was taught: share it with care.")
+        return version
+    if action == "rebuild":
+        with teaching() as progress:
+            return store.rebuild(schema or _only_schema(store), progress)
+    if not argument:
+        return store.models.active_version(schema or _only_schema(store))
+    version = store.models.version(_number(argument))
+    if schema not in (None, version.schema):
+        raise InputError(f"version {version.number} is a model for {version.schema}, not for {schema}")
+    return store.models.use(version.number) if action == "use" else version
+
+
+def _number(typed: str) -> int:
+    text = typed.strip().lower().removeprefix("v")
+    if text in ("built-in", "builtin"):
+        return BUILT_IN
+    if not text.isdecimal() or len(text) > 9:
+        raise InputError(f"{typed!r} is not a version's number; `firstseen models` lists them")
+    return int(text)
+
+
+def _only_schema(store: Workspace) -> str:
+    """The one that the workspace has a model of its own for."""
+    own = [name for name in store.models.schemas() if store.models.active_version(name).number != BUILT_IN]
+    if len(own) > 1:
+        raise InputError(f"the workspace has models for {', '.join(own)}: choose one with --schema")
+    return own[0] if own else TRAFFIC

@@ -1,0 +1,49 @@
+"""The arguments that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from firstseen.api.options import parse_sampling
+from firstseen.errors import InputError
+
+__all__ = ["Inputs", "Own", "Sampling", "Schema", "Since", "Until", "WorkspaceOption", "parse_sampling"]
+
+_TIME = "ISO 8601 (UTC unless it says otherwise), seconds since 1970, or an age such as 2h."
+
+Inputs = Annotated[
+    list[Path], Parameter(name="INPUT", help="Files, folders, or - for standard input; compressed or not.")
+]
+WorkspaceOption = Annotated[
+    str | None,
+    Parameter(
+        metavar="DIR",
+        help="A folder or a postgresql:// URL. By default FIRSTSEEN_WORKSPACE, or your data folder.",
+    ),
+]
+Own = Annotated[
+    list[str] | None,
+    Parameter(
+        metavar="PREFIX", help="Your own network, so that outbound attacks name their senders. May repeat."
+    ),
+]
+Sampling = Annotated[
+    list[str] | None,
+    Parameter(
+        metavar="[EXPORTER=]N", help="The sensor saw one packet in N, and does not say so. May repeat."
+    ),
+]
+Since = Annotated[str | None, Parameter(metavar="TIME", help=f"From this time: {_TIME}")]
+Until = Annotated[str | None, Parameter(metavar="TIME", help="Before this time.")]
+Schema = Annotated[
+    str | None,
+    Parameter(metavar="NAME", help="traffic, or a table's schema, as `firstseen models` lists it."),
+]
+
+
+def protect_inputs(inputs: Sequence[Path], *outputs: Path | None) -> None:
+    for output in (output for output in outputs if output and output.is_file()):
+        if any(path.exists() and path.samefile(output) for path in inputs):
+            raise InputError(f"{output} is an input, and would be overwritten")

@@ -1,0 +1,54 @@
+"""CSV files that appear whole or not at all, and whose text stays text in a spreadsheet."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
+
+from firstseen.errors import InputError
+
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[+\-]?[\d.]+$"
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    if str(path) == "-":
+        yield sys.stdout.buffer
+    elif path.exists() and not path.is_file():  # A pipe or device must not be replaced.
+        with path.open("wb") as file:
+            yield file
+    elif not path.resolve().parent.is_dir():
+        raise InputError(f"{path}: cannot be written: there is no folder {path.parent}")
+    else:
+        with TemporaryDirectory(prefix=".firstseen-", dir=path.resolve().parent) as folder:
+            with Path(folder, "part").open("wb") as file:
+                yield file
+            Path(folder, "part").replace(path.resolve())
+
+
+@contextmanager
+def csv_writer(path: Path, header: Sequence[str]) -> Iterator[Callable[[Mapping[str, Any]], None]]:
+    """Yields a function that appends columns. `header` is for a file that gets none."""
+    import polars as pl
+
+    text = pl.col(pl.String)
+    as_text = pl.when(text.str.contains(_NUMBER)).then(text).otherwise(text.str.replace(_FORMULA, "'$0"))
+    started = False
+
+    def append(columns: Mapping[str, Any]) -> None:
+        nonlocal started
+        file.write(pl.DataFrame(columns).with_columns(as_text).write_csv(include_header=not started).encode())
+        started = True
+
+    with _replacing(path) as file:
+        yield append
+        if not started:
+            append({name: [] for name in header})
+
+
+def write_csv(path: Path, columns: Mapping[str, Any]) -> None:
+    with csv_writer(path, list(columns)) as append:
+        append(columns)

@@ -1,0 +1,95 @@
+"""Candidates, checks, versions and exceptions in the terminal."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.text import Text
+
+from firstseen.flows.addresses import protocol_name
+from firstseen.outputs.terminal import counted, make_table, out, paragraph, print_facts, printable, say
+from firstseen.outputs.wording import clock, sentence, some_of
+from firstseen.pipeline.local import Exemption, UsualLoad
+from firstseen.workspace.candidates import Candidate
+from firstseen.workspace.local import StoredException
+from firstseen.workspace.versions import Version
+
+
+def _whereabouts(it: Candidate) -> str:
+    where = f"in {some_of(it.inputs)}"
+    if it.incidents:
+        where = f"at {some_of(it.targets)} (incident{'s' * (len(it.incidents) > 1)} {some_of(it.incidents)})"
+    when = (
+        f", from {clock(it.first_seen)} to {clock(it.last_seen)} UTC"
+        if it.first_seen and it.last_seen
+        else ""
+    )
+    return f"Seen {where}{when}."
+
+
+def print_candidates(candidates: Sequence[Candidate]) -> None:
+    for number, it in enumerate(candidates):
+        if number:
+            say()
+        facts = f"  {counted(it.size, it.unit[:-1])} of {it.schema}, nearest to {it.nearest}"
+        out.print(Text.assemble((it.id, "bold magenta"), printable(facts)), soft_wrap=True)
+        indent = len(it.id) + 2
+        paragraph(it.description, indent)
+        paragraph(_whereabouts(it), indent, "dim")
+        say(" " * indent + f"firstseen learn {it.id} --name {it.suggested_name}", "cyan")
+
+
+def print_check(before: Mapping[str, float], after: Mapping[str, float]) -> None:
+    """Recall on held-out rows, with the lesson's class last."""
+    table = make_table("Class", "Before", "After", "Change", right=("Before", "After", "Change"))
+    for name, recall in after.items():
+        change = 100 * (recall - before[name])
+        style = "bold green" if change > 10 else "bold red" if change < -1 else ""
+        shown = f"{change:+.1f}" if abs(change) >= 0.05 else ""
+        table.add_row(printable(name), f"{before[name]:.1%}", f"{recall:.1%}", shown, style=style)
+    if after:
+        out.print(table)
+
+
+def print_versions(versions: Sequence[Version]) -> None:
+    table = make_table(
+        "Version", "Schema", "Parent", "Made (UTC)", "Classes", "Reason", right=("Parent", "Classes")
+    )
+    for column in table.columns[:-1]:
+        column.no_wrap = True
+    for it in versions:
+        made = clock(it.created)[:-3] if it.created else ""
+        cells = it.schema, "" if it.parent is None else it.parent, made, len(it.classes), it.reason
+        table.add_row(f"{it.number}{' active' * it.active}", *map(printable, cells), style="bold" * it.active)
+    out.print(table)
+
+
+def print_version(version: Version, recipe: str, false_alarms: float) -> None:
+    say(f"{version}{', active' * version.active}", "bold")
+    print_facts(
+        [
+            ("Reason", version.reason),
+            ("Made", version.created and f"{clock(version.created)} UTC"),
+            ("Parent", version.parent is not None and f"version {version.parent}"),
+            ("Recipe", f"{recipe}, with a false-alarm budget of {false_alarms:g}"),
+            ("Lessons", len(version.lessons)),
+            ("Classes", ", ".join(version.classes)),
+            ("Check", version.check and sentence(version.check["reason"])),
+        ]
+    )
+    if version.check:
+        say()
+        print_check(version.check["before"], version.check["after"])
+
+
+def cohort_words(it: Exemption | UsualLoad) -> str:
+    protocol = protocol_name(it.protocol)
+    side = "of type" if protocol.startswith("icmp") else "from port" if it.port_is_source else "to port"
+    return " ".join(dict.fromkeys([protocol, it.state])) + f" {side} {it.port}" * (it.port is not None)
+
+
+def print_exceptions(exceptions: Sequence[StoredException]) -> None:
+    table = make_table("ID", "Target", "Traffic", "Up to packets/s", "From", right=("Up to packets/s",))
+    table.columns[1].no_wrap = table.columns[-1].no_wrap = True
+    for stored in exceptions:
+        it = stored.exemption
+        table.add_row(stored.id, it.target, cohort_words(it), f"{it.max_pps:,.0f}", stored.origin)
+    out.print(table)

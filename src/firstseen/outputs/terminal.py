@@ -1,0 +1,102 @@
+"""The two consoles, and the pieces that all terminal output is made of."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PASSWORDS = re.compile(r"(?i)(postgres[\w+]*:/+[^:/@\s]*:)\S*(?=@)|(password=)[^\s&]+")
+
+
+class _Results(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+class _Notes(Console):
+    def on_broken_pipe(self) -> None:
+        """The work goes on when nobody reads its notes."""
+        discard(sys.stderr.fileno())
+
+
+out = _Results(markup=False, highlight=False, emoji=False)
+err = _Notes(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def discard(descriptor: int) -> None:
+    """Python flushes its streams at exit, which must not fail a second time."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+
+def printable(text: object) -> str:
+    """Names and wire data cannot move the cursor or add a line."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def note(text: str, style: str = "dim") -> None:
+    """One line on standard error. A database URL may be quoted in it, so passwords are hidden."""
+    hidden = _PASSWORDS.sub(lambda found: f"{found[1] or found[2]}***", printable(text))
+    err.print(hidden, style=style, soft_wrap=True)
+
+
+def say(text: str = "", style: str = "") -> None:
+    """One line of results, which is never wrapped, so that it can be copied."""
+    out.print(printable(text), style=style, soft_wrap=True)
+
+
+def paragraph(text: str, indent: int = 0, style: str = "") -> None:
+    for line in Text(printable(text)).wrap(out, max(min(out.width, 120) - indent, 20), overflow="fold"):
+        say(" " * indent + line.plain.rstrip(), style)
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'s' * (number != 1)}"
+
+
+def make_table(*headers: str, right: Iterable[str] = ()) -> "Table":
+    """Cells wrap and are never cut. Those of the first column stay whole."""
+    from rich.table import Table
+
+    table, right = Table(box=None, pad_edge=False, header_style="bold"), set(right)
+    for number, header in enumerate(headers):
+        justify = "right" if header in right else "left"
+        table.add_column(header, justify=justify, overflow="fold", no_wrap=number == 0)  # type: ignore[arg-type]
+    return table
+
+
+def print_facts(facts: Iterable[tuple[str, object]]) -> None:
+    """Labelled values, leaving out the empty ones."""
+    table = make_table("", "")
+    table.show_header, table.columns[0].style = False, "dim"
+    for label, value in facts:
+        if value:
+            table.add_row(label, printable(value))
+    out.print(table)
+
+
+@contextmanager
+def progress_bar(
+    description: str, total: int | None = None
+) -> Iterator[Callable[[str, int, int | None], None]]:
+    """Yields a function of (description, done, total). Only a terminal shows the bar."""
+    if not err.is_terminal:
+        yield lambda description, done, total: None
+        return
+    from rich import progress
+
+    columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
+    text = progress.TextColumn("{task.description}", markup=False)
+    with progress.Progress(text, *columns, console=err, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda text, done, total: bar.update(
+            task, description=printable(text), completed=done, total=total
+        )

@@ -1,0 +1,128 @@
+"""Candidate new kinds, whose ids last from one discovery to the next."""
+
+import builtins
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Row, select
+
+from firstseen.workspace.database import Database, NotFoundError
+from firstseen.workspace.packing import as_id, free_id, now, pack_keys, unpack_keys
+from firstseen.workspace.tables import candidates
+
+MAX_REMEMBERED = 200
+"""Past candidates of a schema, which get their ids again if they come back."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: str
+    schema: str
+    size: int
+    unit: str
+    """What `size` counts: flows of traffic, or rows of a table."""
+    description: str
+    nearest: str
+    suggested_name: str
+    first_seen: datetime | None
+    last_seen: datetime | None
+    targets: list[str] = field(default_factory=list)
+    incidents: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+
+    def summary(self) -> dict[str, Any]:
+        """The fields of `--format json`."""
+        return {key: it.isoformat() if isinstance(it, datetime) else it for key, it in asdict(self).items()}
+
+
+Found = tuple[Candidate, np.ndarray]
+"""A candidate, and the keys of its rows or incidents."""
+
+
+def _candidate(row: Row) -> Candidate:
+    times = {
+        key: row.summary[key] and datetime.fromisoformat(row.summary[key])
+        for key in ("first_seen", "last_seen")
+    }
+    return Candidate(**row.summary | times)
+
+
+def _forebears(found: Sequence[Found], earlier: Sequence[Row]) -> dict[int, Row]:
+    """Pairs new candidates with the earlier ones that they share most members with."""
+    if not found:
+        return {}
+    keys = np.concatenate([members for _, members in found])
+    owners = np.repeat(np.arange(len(found)), [len(members) for _, members in found])
+    overlaps = []
+    for age, row in enumerate(earlier):
+        old = unpack_keys(row.members)
+        shared = np.bincount(owners[np.isin(keys, old)])
+        for new in np.flatnonzero(shared).tolist():
+            if 2 * shared[new] >= min(len(old), len(found[new][1])):
+                overlaps.append((not row.current, -shared[new], age, new))
+    pairs: dict[int, int] = {}
+    for _, _, age, new in sorted(overlaps):
+        if new not in pairs and age not in pairs.values():
+            pairs[new] = age
+    return {new: earlier[age] for new, age in pairs.items()}
+
+
+class CandidateStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def list(self, schema: str | None = None) -> builtins.list[Candidate]:
+        """As last discovered, largest first. A dismissed one comes back when it has doubled."""
+        shown = candidates.c.current & (candidates.c.size >= 2 * candidates.c.dismissed_size)
+        query = select(candidates.c.summary).where(shown).order_by(candidates.c.size.desc(), candidates.c.id)
+        with self._database.read() as connection:
+            return [it for it in map(_candidate, connection.execute(query)) if schema in (None, it.schema)]
+
+    def _row(self, id: str) -> Row:
+        with self._database.read() as connection:
+            row = connection.execute(select(candidates).filter_by(id=as_id(id))).first()
+        if row is None or not row.current:
+            state = "is no longer a candidate" if row else "is not a candidate"
+            raise NotFoundError(f"{id!r} {state}; `firstseen discover` lists them")
+        return row
+
+    def get(self, id: str) -> Candidate:
+        return _candidate(self._row(id))
+
+    def members(self, id: str) -> np.ndarray:
+        return unpack_keys(self._row(id).members)
+
+    def dismiss(self, id: str) -> None:
+        with self._database.write("candidates") as connection:
+            row = self._row(id)
+            connection.execute(candidates.update().filter_by(id=row.id).values(dismissed_size=row.size))
+
+    def retire(self, schema: str, settled: np.ndarray) -> None:
+        """Takes off the list those whose members have all been named or excused."""
+        query = select(candidates.c["id", "members"]).filter_by(schema=schema, current=True)
+        with self._database.write("candidates") as connection:
+            done = [
+                id for id, packed in connection.execute(query) if np.isin(unpack_keys(packed), settled).all()
+            ]
+            connection.execute(candidates.update().where(candidates.c.id.in_(done)).values(current=False))
+
+    def replace(self, schema: str, found: Sequence[Found]) -> None:
+        """Stores the outcome of a discovery, and gives its candidates their ids."""
+        newest_first = select(candidates).filter_by(schema=schema).order_by(candidates.c.found.desc())
+        with self._database.write("candidates") as connection:
+            earlier = connection.execute(newest_first).all()
+            forebears, taken = _forebears(found, earlier), set(connection.scalars(select(candidates.c.id)))
+            gone = [row.id for row in (*earlier[MAX_REMEMBERED:], *forebears.values())]
+            connection.execute(candidates.delete().where(candidates.c.id.in_(gone)))
+            connection.execute(candidates.update().filter_by(schema=schema).values(current=False))
+            for number, (candidate, members) in enumerate(found):
+                old = forebears.get(number)
+                id = old.id if old else free_id("c", f"{schema} {members.min()}", taken.__contains__)
+                taken.add(id)
+                values = {"id": id, "schema": schema, "current": True, "found": now(), "size": candidate.size}
+                values |= {"summary": replace(candidate, id=id).summary(), "members": pack_keys(members)}
+                dismissed_size = old.dismissed_size if old else 0
+                connection.execute(candidates.insert().values(**values, dismissed_size=dismissed_size))

@@ -1,0 +1,51 @@
+"""An incident with its evidence as one block of bytes, and back."""
+
+import json
+from dataclasses import asdict, fields
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from firstseen.incidents.incident import Incident, Match, Vector
+from firstseen.workspace.packing import pack, unpack
+
+_VECTOR_ARRAYS = ("sample", "windows")
+
+
+def vector_key(vector: Any) -> str:
+    """Names the cohort of a Vector or an Exemption, apart from its target."""
+    side = "from" if vector.port_is_source else "to"
+    return f"{vector.protocol} {vector.state} {side} {vector.port}"
+
+
+def pack_incident(incident: Incident) -> bytes:
+    arrays = {"bystanders": incident.bystanders, "rates": incident.rates}
+    vectors = []
+    for number, vector in enumerate(incident.vectors):
+        plain = dict(vars(vector))
+        arrays |= {f"{name}{number}": plain.pop(name) for name in _VECTOR_ARRAYS}
+        vectors.append(plain)
+    matches = [asdict(match) for match in incident.matches]
+    described = {"summary": incident.summary(), "matches": matches, "vectors": vectors}
+    text = json.dumps(described, default=np.generic.item)
+    return pack(arrays | {"described": np.frombuffer(text.encode(), np.uint8)})
+
+
+def unpack_incident(packed: bytes) -> Incident:
+    arrays = unpack(packed)
+    described = json.loads(arrays["described"].tobytes())
+    summary = described["summary"]
+    values = {item.name: summary[item.name] for item in fields(Incident) if item.name in summary}
+    values |= {name: datetime.fromisoformat(summary[name]) for name in ("start", "end")}
+    values["matches"] = [_match(plain) for plain in described["matches"]]
+    values["vectors"] = [
+        Vector(**plain, **{name: arrays[f"{name}{number}"] for name in _VECTOR_ARRAYS})
+        for number, plain in enumerate(described["vectors"])
+    ]
+    return Incident(**values, bystanders=arrays["bystanders"], rates=arrays["rates"])
+
+
+def _match(plain: dict[str, Any]) -> Match:
+    values: dict[str, Any] = {key: tuple(it) if isinstance(it, list) else it for key, it in plain.items()}
+    return Match(**values)

@@ -1,0 +1,150 @@
+"""Stored incidents: looking them up, paging through them, and letting old ones go."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from ipaddress import ip_network
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, func, literal, select, tuple_
+
+from firstseen.errors import InputError
+from firstseen.incidents.incident import SEVERITIES, Incident
+from firstseen.workspace.database import Database, NotFoundError
+from firstseen.workspace.evidence import unpack_incident
+from firstseen.workspace.packing import as_id, to_microseconds
+from firstseen.workspace.recording import address_range, record_incidents
+from firstseen.workspace.sightings import Sighting
+from firstseen.workspace.tables import incident_aliases, incident_details, incidents
+from firstseen.workspace.unknown import UnknownStore
+
+Summary = dict[str, Any]
+"""The fields of `Incident.summary`, and `benign`: whether an analyst has said so."""
+
+_SUMMARIES = select(incidents, incident_details.c.summary).join(incident_details)
+_NEWEST_FIRST = (incidents.c.start.desc(), incidents.c.id.desc())
+
+
+@dataclass(frozen=True)
+class IncidentFilter:
+    since: datetime | None = None
+    until: datetime | None = None
+    target: str | None = None
+    """An address or prefix, which the incident's target overlaps."""
+    open: bool | None = None
+    attack: str | None = None
+    severity: str | None = None
+
+    def conditions(self) -> Iterator[ColumnElement[bool]]:
+        if self.since:
+            yield incidents.c.end >= to_microseconds(self.since)
+        if self.until:
+            yield incidents.c.start < to_microseconds(self.until)
+        if self.target:
+            try:
+                first, last = address_range(ip_network(self.target.strip(), strict=False))
+            except ValueError:
+                raise InputError(f"{self.target!r} is not an address or a prefix") from None
+            yield (incidents.c.first_address <= last) & (incidents.c.last_address >= first)
+        if self.open is not None:
+            yield incidents.c.open == self.open
+        if self.attack:
+            yield incidents.c.attack == self.attack
+        if self.severity:
+            if self.severity not in SEVERITIES:
+                raise InputError(f"a severity is one of {', '.join(SEVERITIES)}")
+            yield incidents.c.severity == SEVERITIES.index(self.severity)
+
+
+_ALL = IncidentFilter()
+
+
+def _reasons(row: Row) -> list[str]:
+    taught = [f"it was judged {row.judged}, and later taught as {row.attack}"] * (row.attack != row.judged)
+    return [*row.summary["reasons"], *taught]
+
+
+def _summary(row: Row) -> Summary:
+    return row.summary | {
+        "attack": row.attack,
+        "open": row.open,
+        "reasons": _reasons(row),
+        "benign": row.benign,
+    }
+
+
+class IncidentStore:
+    def __init__(self, database: Database, unknown: UnknownStore) -> None:
+        self._database, self._unknown = database, unknown
+
+    def record(self, found: Sequence[Incident]) -> list[Incident]:
+        """Stores new incidents and updates those seen before. Returns them with their stored ids."""
+        ids = record_incidents(self._database, self._unknown, found)
+        return [replace(incident, id=id) for incident, id in zip(found, ids, strict=True)]
+
+    def _row(self, id: str, *more: ColumnElement) -> Row:
+        aliased = select(incident_aliases.c.id).filter_by(alias=as_id(id)).scalar_subquery()
+        with self._database.read() as connection:
+            for stored_id in (as_id(id), aliased):
+                query = _SUMMARIES.add_columns(*more).where(incidents.c.id == stored_id)
+                if row := connection.execute(query).first():
+                    return row
+        raise NotFoundError(f"there is no incident {id!r}; `firstseen incidents` lists them")
+
+    def get(self, id: str) -> Incident:
+        row = self._row(id, incident_details.c.evidence)
+        return replace(unpack_incident(row.evidence), attack=row.attack, open=row.open, reasons=_reasons(row))
+
+    def summary(self, id: str) -> Summary:
+        return _summary(self._row(id))
+
+    def page(
+        self, where: IncidentFilter = _ALL, limit: int = 50, after: str | None = None, offset: int = 0
+    ) -> list[Summary]:
+        """Newest first. `after` is the last id of the page before."""
+        conditions = list(where.conditions())
+        if after:
+            start = select(incidents.c.start).filter_by(id=after).correlate(None).scalar_subquery()
+            conditions.append(tuple_(incidents.c.start, incidents.c.id) < tuple_(start, literal(after)))
+        ids = select(incidents.c.id).where(*conditions).order_by(*_NEWEST_FIRST).limit(limit).offset(offset)
+        with self._database.read() as connection:
+            query = _SUMMARIES.where(incidents.c.id.in_(ids.correlate(None))).order_by(*_NEWEST_FIRST)
+            return [_summary(row) for row in connection.execute(query)]
+
+    def each(self, where: IncidentFilter = _ALL) -> Iterator[Summary]:
+        """Newest first. It holds no lock while the caller works."""
+        after = None
+        while page := self.page(where, 1000, after):
+            yield from page
+            after = page[-1]["id"]
+
+    def count(self, where: IncidentFilter = _ALL) -> int:
+        with self._database.read() as connection:
+            query = select(func.count()).select_from(incidents).where(*where.conditions())
+            return connection.execute(query).scalar_one()
+
+    def close_open(self, sensors: Sequence[str]) -> None:
+        """Ends what these sensors left open when they last stopped."""
+        query = select(incidents.c.id, incident_details.c.sightings).join(incident_details)
+        with self._database.write("incidents") as connection:
+            for id, stored in connection.execute(query.where(incidents.c.open)).all():
+                seen = [Sighting(*values) for values in stored]
+                seen = [it._replace(open=it.open and set(sensors).isdisjoint(it.sensors)) for it in seen]
+                connection.execute(incident_details.update().filter_by(id=id).values(sightings=seen))
+                connection.execute(
+                    incidents.update().filter_by(id=id).values(open=any(it.open for it in seen))
+                )
+
+    def prune(self, before: datetime | None = None, keep: int | None = None) -> int:
+        """Removes closed incidents that ended before a time, or that are not among the newest `keep`."""
+        closed = incidents.delete().where(~incidents.c.open)
+        removed = 0
+        with self._database.write("incidents") as connection:
+            if before:
+                removed += connection.execute(
+                    closed.where(incidents.c.end < to_microseconds(before))
+                ).rowcount
+            if keep is not None:
+                surplus = select(incidents.c.id).order_by(*_NEWEST_FIRST).offset(keep).correlate(None)
+                removed += connection.execute(closed.where(incidents.c.id.in_(surplus))).rowcount
+        return removed

@@ -1,0 +1,138 @@
+"""Model versions, of which one for each schema is active. Their files are in the database too."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+
+from sqlalchemy import Row, func, select
+
+from firstseen.errors import InputError
+from firstseen.incidents.incident import to_datetime
+from firstseen.model import file
+from firstseen.model.check import Check
+from firstseen.model.detector import Detector
+from firstseen.workspace import tables
+from firstseen.workspace.database import Database, NotFoundError
+from firstseen.workspace.lessons import LessonStore
+from firstseen.workspace.packing import now
+from firstseen.workspace.unknown_traffic import TRAFFIC
+from firstseen.workspace.versions import BUILT_IN, Model, Version, builtin
+
+_ALL = select(tables.versions).order_by(tables.versions.c.number)
+
+
+def _version(row: Row) -> Version:
+    return Version(**row._asdict() | {"created": to_datetime(row.created)})
+
+
+def require_current_features(detector: Detector, name: str, remedy: str) -> None:
+    """Traffic's features are computed by this release, and a model must expect just those."""
+    if detector.schema.name == TRAFFIC and detector.schema != builtin().detector.schema:
+        raise InputError(f"{name} expects the traffic features of another release: {remedy}")
+
+
+class ModelStore:
+    def __init__(self, database: Database, lessons: LessonStore) -> None:
+        self._database, self._lessons = database, lessons
+        self.detector = lru_cache(8)(self._load)
+        """The detector of a version number. Versions never change, so it is loaded once."""
+
+    def _stored(self, **equal: object) -> list[Version]:
+        with self._database.read() as connection:
+            return [_version(row) for row in connection.execute(_ALL.filter_by(**equal))]
+
+    def _load(self, number: int) -> Detector:
+        if number == BUILT_IN:
+            return builtin().detector
+        with self._database.read() as connection:
+            content = connection.execute(
+                select(tables.model_files.c.content).filter_by(version=number)
+            ).scalar_one()
+        return file.from_bytes(content, name=f"version {number}")
+
+    def schemas(self) -> list[str]:
+        """Those that have an active model, `traffic` first."""
+        return list(dict.fromkeys([TRAFFIC, *(version.schema for version in self._stored(active=True))]))
+
+    def versions(self, schema: str | None = None) -> list[Version]:
+        """Oldest first."""
+        if schema:
+            self.active_version(schema)
+        stored = self._stored()
+        taught = any(version.active and version.schema == TRAFFIC for version in stored)
+        return [it for it in (builtin(active=not taught).version, *stored) if schema in (None, it.schema)]
+
+    def version(self, number: int) -> Version:
+        for version in self.versions():
+            if version.number == number:
+                return version
+        raise NotFoundError(f"there is no model version {number}; `firstseen models` lists them")
+
+    def active_version(self, schema: str = TRAFFIC) -> Version:
+        for version in self._stored(active=True):
+            if version.schema == schema:
+                return version
+        if schema == TRAFFIC:
+            return builtin().version
+        raise NotFoundError(
+            f"there is no model for the schema {schema!r}, only for {', '.join(self.schemas())}. "
+            "Train one on labelled rows: firstseen train INPUT"
+        )
+
+    def active(self, schema: str = TRAFFIC) -> Model:
+        version = self.active_version(schema)
+        require_current_features(
+            self.detector(version.number), str(version), "run `firstseen models rebuild`"
+        )
+        return Model(version, self.detector(version.number))
+
+    def add(
+        self,
+        detector: Detector,
+        reason: str,
+        *,
+        check: Check | None = None,
+        lessons: Sequence[int] = (),
+        base: str | None = None,
+    ) -> Version:
+        """Stores a version and makes it active, in one step."""
+        content, schema = file.to_bytes(detector), detector.schema.name
+        with self._database.write() as connection:
+            number = (connection.scalar(select(func.max(tables.versions.c.number))) or 0) + 1
+            values = {
+                "number": number,
+                "schema": schema,
+                "parent": self.active_version(schema).number if schema in self.schemas() else None,
+                "created": now(),
+                "reason": reason.encode(errors="replace").decode(),
+                "classes": list(detector.classes),
+                "check": check and asdict(check),
+                "lessons": list(lessons),
+                "base": base or str(number),
+                "active": False,
+            }
+            connection.execute(tables.versions.insert().values(values))
+            connection.execute(tables.model_files.insert().values(version=number, content=content))
+            return self.use(number)
+
+    def use(self, number: int) -> Version:
+        """Makes a version the active one of its schema. 0 is the built-in model."""
+        with self._database.write("models") as connection:
+            version = self.version(number)
+            switch = tables.versions.update().filter_by(schema=version.schema)
+            connection.execute(switch.values(active=tables.versions.c.number == number))
+            self._lessons.activate(version.schema, version.lessons)
+            return self.version(number)
+
+    def export(self, path: str | Path, schema: str = TRAFFIC) -> Version:
+        version = self.active_version(schema)
+        file.save(self.detector(version.number), path)
+        return version
+
+    def import_file(self, path: str | Path, schema: str | None = None) -> Version:
+        detector = file.load(path)
+        if schema not in (None, detector.schema.name):
+            raise InputError(f"{path} is a model for {detector.schema.name}, not for {schema}")
+        require_current_features(detector, str(path), "rebuild it with this one, and export it again")
+        return self.add(detector, f"imported from {Path(path).name}")

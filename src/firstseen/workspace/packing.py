@@ -1,0 +1,56 @@
+"""Arrays, times and keys in the forms that the database holds."""
+
+import hashlib
+import io
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+
+def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
+    """Field names and types travel with the arrays, so later releases can read them."""
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()
+
+
+def unpack(packed: bytes) -> Arrays:
+    with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
+def pack_keys(keys: np.ndarray) -> bytes:
+    return keys.astype("<u8").tobytes()
+
+
+def unpack_keys(packed: bytes) -> np.ndarray:
+    return np.frombuffer(packed, "<u8")
+
+
+def key_of(text: str) -> int:
+    """A 64-bit hash that is the same in every process and release."""
+    return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8])
+
+
+def free_id(letter: str, text: str, is_taken: Callable[[str], bool]) -> str:
+    """A short id that follows from the text."""
+    id = f"{letter}-{key_of(text):016x}"[:8]
+    return free_id(letter, text + id, is_taken) if is_taken(id) else id
+
+
+def as_id(typed: str) -> str:
+    """An id as people type it, in a form that any database accepts."""
+    return typed.strip().lower().encode("unicode_escape").decode()
+
+
+def to_microseconds(time: datetime) -> int:
+    """A time with no zone is in UTC."""
+    aware = time if time.tzinfo else time.replace(tzinfo=UTC)
+    return (aware - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
+
+
+def now() -> int:
+    return to_microseconds(datetime.now(UTC))

@@ -1,0 +1,129 @@
+"""Writes incidents so that one attack stays one incident, however often it is reported."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from ipaddress import ip_network
+
+from sqlalchemy import Connection, Row, bindparam, select
+
+from firstseen.flows.addresses import MAPPED_IPV4, Network
+from firstseen.flows.schema import SECOND
+from firstseen.incidents.incident import SEVERITIES, Incident
+from firstseen.rows import UNKNOWN
+from firstseen.workspace.database import Database
+from firstseen.workspace.evidence import pack_incident, unpack_incident, vector_key
+from firstseen.workspace.packing import key_of, to_microseconds
+from firstseen.workspace.sightings import Sighting, add_sighting, join
+from firstseen.workspace.tables import incident_aliases, incident_details, incidents
+from firstseen.workspace.unknown import UnknownStore
+from firstseen.workspace.unknown_traffic import TRAFFIC, traffic_batches
+
+MAX_PAUSE = 10 * SECOND
+"""Reports this close are one attack: a sensor was restarted, or rotated files were scanned in turn."""
+
+_PER_TRANSACTION = 1000
+_NEARBY = (
+    select(incidents, incident_details)
+    .join(incident_details)
+    .where(incidents.c.target == bindparam("target"))
+    .where(incidents.c.end >= bindparam("since"), incidents.c.start <= bindparam("until"))
+    .order_by(incidents.c.start)
+)
+_TAKEN = select(incidents.c.id).where(incidents.c.id == bindparam("id"))
+
+
+def address_range(network: Network) -> tuple[bytes, bytes]:
+    """The first and last address, as bytes that sort."""
+    offset = MAPPED_IPV4 if network.version == 4 else 0
+    return (offset + int(network[0])).to_bytes(16), (offset + int(network[-1])).to_bytes(16)
+
+
+def record_incidents(database: Database, unknown: UnknownStore, found: Sequence[Incident]) -> list[str]:
+    """Returns the stored ids. Incidents that are reported together are distinct, and stay so."""
+    ids: dict[str, None] = {}
+    reported = {incident.id for incident in found}
+    for first in range(0, len(found), _PER_TRANSACTION):
+        with database.write("incidents") as connection:
+            recorded = []
+            for incident in found[first : first + _PER_TRANSACTION]:
+                free = [row for row in _nearby(connection, incident) if row.id not in ids]
+                stored = _same_attack(free, incident, reported)
+                recorded.append(
+                    _update(connection, stored, incident) if stored else _add(connection, incident)
+                )
+                ids[recorded[-1].id] = None
+            unknown.put(TRAFFIC, [batch for incident in recorded for batch in traffic_batches(incident)])
+    return list(ids)
+
+
+def _nearby(connection: Connection, incident: Incident) -> Sequence[Row]:
+    since, until = to_microseconds(incident.start) - MAX_PAUSE, to_microseconds(incident.end) + MAX_PAUSE
+    return connection.execute(_NEARBY, {"target": incident.target, "since": since, "until": until}).all()
+
+
+def _same_attack(nearby: Sequence[Row], incident: Incident, reported: set[str]) -> Row | None:
+    for row in nearby:
+        if incident.id in (row.id, *(Sighting(*values).id for values in row.sightings)):
+            return row
+    keys = [vector_key(vector) for vector in incident.vectors]
+    for row in nearby:
+        # Two attacks may share a lesser vector, such as their fragments.
+        alike = keys[:1] == row.vectors[:1] or (
+            row.judged == incident.attack and set(keys) & set(row.vectors)
+        )
+        if alike and row.id not in reported:
+            return row
+    return None
+
+
+def _columns(incident: Incident) -> dict[str, object]:
+    first, last = address_range(ip_network(incident.target, strict=False))
+    return {
+        "attack": incident.attack,
+        "judged": incident.attack,
+        "lesson": None,
+        "target": incident.target,
+        "first_address": first,
+        "last_address": last,
+        "severity": SEVERITIES.index(incident.severity),
+        "start": to_microseconds(incident.start),
+        "end": to_microseconds(incident.end),
+        "open": incident.open,
+        "peak_pps": incident.peak_pps,
+    }
+
+
+def _details(incident: Incident, sightings: list[Sighting]) -> dict[str, object]:
+    return {
+        "summary": incident.summary(),
+        "vectors": [vector_key(vector) for vector in incident.vectors],
+        "sightings": sightings,
+        "evidence": pack_incident(incident),
+    }
+
+
+def _add(connection: Connection, incident: Incident) -> Incident:
+    sightings = [Sighting.of(incident)]
+    while connection.scalar(_TAKEN, {"id": incident.id}):  # Short ids do collide.
+        incident = replace(incident, id=f"{incident.id}{key_of(incident.id + incident.target) % 16:x}")
+    connection.execute(incidents.insert(), {"id": incident.id, "benign": False, **_columns(incident)})
+    connection.execute(incident_details.insert(), {"id": incident.id, **_details(incident, sightings)})
+    return incident
+
+
+def _update(connection: Connection, stored: Row, new: Incident) -> Incident:
+    sightings = add_sighting([Sighting(*values) for values in stored.sightings], Sighting.of(new))
+    if sightings == [Sighting.of(new)]:
+        incident = replace(new, id=stored.id)
+    else:
+        incident = join(unpack_incident(stored.evidence), new, sightings)
+    # What has outgrown its exception is an attack again.
+    columns = _columns(incident) | {"benign": stored.benign and incident.peak_pps <= 2 * stored.peak_pps}
+    if stored.lesson is not None and incident.attack in (UNKNOWN, stored.judged):
+        columns |= {"attack": stored.attack, "lesson": stored.lesson}
+    if new.id != stored.id:
+        connection.execute(incident_aliases.delete().filter_by(alias=new.id))
+        connection.execute(incident_aliases.insert().values(alias=new.id, id=stored.id))
+    connection.execute(incidents.update().filter_by(id=stored.id), columns)
+    connection.execute(incident_details.update().filter_by(id=stored.id), _details(incident, sightings))
+    return incident

@@ -1,0 +1,181 @@
+"""The workspace's tables. A change here needs a migration, and a new REVISION.
+
+Times are microseconds since 1970, in UTC.
+"""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+settings = Table(
+    "settings",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+changes = Table(
+    "changes",
+    metadata,
+    Column("topic", Text, primary_key=True),
+    Column("writes", BigInteger, nullable=False),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("schema", Text, nullable=False),
+    Column("parent", Integer),
+    Column("created", BigInteger, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("classes", JSON, nullable=False),
+    Column("check", JSON),
+    Column("lessons", JSON, nullable=False),
+    Column("base", Text, nullable=False),
+    Column("active", Boolean, nullable=False),
+)
+
+model_files = Table(
+    "model_files",
+    metadata,
+    Column("version", Integer, ForeignKey("versions.number"), primary_key=True, autoincrement=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+lessons = Table(
+    "lessons",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("schema", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("active", Boolean, nullable=False),
+    Column("members", LargeBinary, nullable=False),
+    Column("examples", LargeBinary, nullable=False),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("attack", Text, nullable=False),
+    Column("judged", Text, nullable=False),  # The model's name, where `attack` may be an analyst's.
+    Column("lesson", Integer, ForeignKey("lessons.id"), index=True),
+    Column("benign", Boolean, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("first_address", LargeBinary, nullable=False),
+    Column("last_address", LargeBinary, nullable=False),
+    Column("severity", Integer, nullable=False),
+    Column("start", BigInteger, nullable=False),
+    Column("end", BigInteger, nullable=False),
+    Column("open", Boolean, nullable=False),
+    Column("peak_pps", Double, nullable=False),
+    Index("ix_incidents_newest", "start", "id"),
+    Index("ix_incidents_target", "target", "end"),
+)
+
+# Apart from `incidents`, whose narrow rows any filter can then pass over quickly.
+incident_details = Table(
+    "incident_details",
+    metadata,
+    Column("id", Text, ForeignKey("incidents.id", ondelete="CASCADE"), primary_key=True),
+    Column("summary", JSON, nullable=False),
+    Column("vectors", JSON, nullable=False),
+    Column("sightings", JSON, nullable=False),
+    Column("evidence", LargeBinary, nullable=False),
+)
+
+# Other ids under which an incident was announced, by another sensor or after a restart.
+incident_aliases = Table(
+    "incident_aliases",
+    metadata,
+    Column("alias", Text, primary_key=True),
+    Column("id", Text, ForeignKey("incidents.id", ondelete="CASCADE"), nullable=False, index=True),
+)
+
+unknown_batches = Table(
+    "unknown_batches",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("schema", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("place", Text, nullable=False),
+    Column("family", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("facts", JSON, nullable=False),
+    Column("arrays", LargeBinary, nullable=False),
+    Index("ix_unknown_batches_source", "schema", "source", "size"),
+)
+
+candidates = Table(
+    "candidates",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("schema", Text, nullable=False),
+    Column("current", Boolean, nullable=False),
+    Column("found", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("dismissed_size", BigInteger, nullable=False),
+    Column("summary", JSON, nullable=False),
+    Column("members", LargeBinary, nullable=False),
+)
+
+exceptions = Table(
+    "exceptions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("protocol", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("port", Integer),
+    Column("port_is_source", Boolean, nullable=False),
+    Column("max_pps", Double, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("created", BigInteger, nullable=False),
+)
+
+usual_loads = Table(
+    "usual_loads",
+    metadata,
+    Column("target", Text, nullable=False),
+    Column("protocol", Integer, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("port", Integer),
+    Column("port_is_source", Boolean, nullable=False),
+    Column("packets_per_second", Double, nullable=False),
+    Column("flows_per_second", Double, nullable=False),
+)
+
+watches = Table(
+    "watches",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("reported", BigInteger, nullable=False),
+    Column("health", JSON, nullable=False),
+)
+
+traffic = Table(
+    "traffic",
+    metadata,
+    Column("time", BigInteger, primary_key=True, autoincrement=False),
+    Column("watch", Text, primary_key=True),
+    Column("packets", BigInteger, nullable=False),
+    Column("bytes", BigInteger, nullable=False),
+)
