@@ -6,12 +6,14 @@ PARTS: dict[str, dict[str, str]] = {
         "duplication": "firstseen.training.cascade:Duplication",
     },
     "classifier": {
+        "forest": "firstseen.training.forest:ForestTrainer",
         "mlp": "firstseen.training.mlp:MlpTrainer",
         "coded": "firstseen.training.density:CodedTrainer",
         "sgan": "firstseen.training.gans:SganTrainer",
         "cascade": "firstseen.training.cascade:CascadeTrainer",
     },
     "gate": {
+        "boxes": "firstseen.training.boxes:BoxTrainer",
         "doubt": "firstseen.training.doubt:DoubtTrainer",
         "autoencoders": "firstseen.training.autoencoders:AutoencoderTrainer",
         "gaussians": "firstseen.training.gaussians:GaussianTrainer",
@@ -19,6 +21,7 @@ PARTS: dict[str, dict[str, str]] = {
         "benign-doubt": "firstseen.training.gans:BenignDoubtTrainer",
     },
     "update": {
+        "added-trees": "firstseen.training.forest:AddedTrees",
         "distillation": "firstseen.training.distillation:Distillation",
         "relearning": "firstseen.training.density:Relearning",
     },
