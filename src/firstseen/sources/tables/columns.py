@@ -45,6 +45,8 @@ class Choices:
     ignore: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     """Columns to use as features although they look like identifiers, addresses, ports or times."""
+    one_in: int = 1
+    """Above 1, only every so many rows are kept."""
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:

@@ -53,28 +53,27 @@ class _Reading:
     label_column: str | None = None
     dropped: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
     blocks: list[pl.DataFrame] = field(default_factory=list)
 
     def read(self, inputs: Sequence[Input]) -> Table:
-        sizes = []
         for stream in self._streams(inputs):
             try:
-                sizes.append((stream.name, self._add(open_table(stream), stream.name)))
+                count = self._add(open_table(stream), stream.name)
             except InputError as error:
                 raise InputError(f"{stream.name}: {stream.damage or error}") from error
             if stream.damage:
-                self.notes.append(f"{stream.name} ends early, after {sizes[-1][1]:,} rows: {stream.damage}")
+                self.notes.append(f"{stream.name} ends early, after {count:,} rows: {stream.damage}")
         if self.schema is None:
             raise InputError(f"there is no table in {', '.join(map(str, inputs)) or 'the input'}")
         frame = pl.concat(self.blocks, rechunk=False)
-        names, counts = zip(*sizes, strict=True)
         return Table(
             _rows(frame, self.schema),
             unify(frame[" label"], self.choices.benign_label, self.classes),
             frame[" time"].to_numpy(),
-            names,
-            np.repeat(np.arange(len(counts), dtype=np.int32), counts),
-            np.concatenate([np.arange(count) for count in counts]),
+            tuple(self.names),
+            frame[" input"].to_numpy(),
+            frame[" row"].to_numpy(),
             self.label_column,
             self.dropped,
             tuple(dict.fromkeys(self.notes)),
@@ -110,8 +109,11 @@ class _Reading:
                 raise InputError(f"the input passes the limit of {MOST_CELLS:,} numbers. Split or sample it")
             labels = _labels(file, frame, label).alias(" label")
             times = self._times(file, frame, name).alias(" time")
-            self.blocks.append(_features(file, frame, schema, count).with_columns(labels, times))
+            origin = {" input": len(self.names), " row": pl.int_range(count, count + len(frame))}
+            block = _features(file, frame, schema, count).with_columns(labels, times, **origin)
+            self.blocks.append(block.gather_every(self.choices.one_in))
             count += len(frame)
+        self.names.append(name)
         return count
 
     def _choose_schema(self, file: TableFile, label: int | None, name: str) -> Schema:

@@ -1,5 +1,6 @@
 """The rows of one or more tables, with their labels and where each came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -32,6 +33,20 @@ class Table:
     def __getitem__(self, index: np.ndarray | slice) -> "Table":
         per_row = ("rows", "labels", "times", "input_index", "row_index")
         return replace(self, **{name: getattr(self, name)[index] for name in per_row})
+
+    @staticmethod
+    def concatenate(parts: Sequence["Table"]) -> "Table":
+        inputs = list(dict.fromkeys(name for part in parts for name in part.inputs))
+        places = [np.array([inputs.index(name) for name in part.inputs])[part.input_index] for part in parts]
+        return replace(
+            parts[0],
+            rows=Rows.concatenate([part.rows for part in parts]),
+            labels=np.concatenate([part.labels for part in parts]),
+            times=np.concatenate([part.times for part in parts]),
+            inputs=tuple(inputs),
+            input_index=np.concatenate(places),
+            row_index=np.concatenate([part.row_index for part in parts]),
+        )
 
     def labelled(self) -> "Table":
         """The rows that have a label."""
