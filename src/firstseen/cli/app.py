@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 import firstseen
 from firstseen.errors import FirstseenError
@@ -39,10 +39,11 @@ COMMANDS = {
 }
 
 
-def make_app() -> App:
+def make_app(chosen: str = "") -> App:
     app = App(
         name="firstseen",
         help=f"{firstseen.__doc__}\n\nStart with `firstseen demo`, then `firstseen scan capture.pcap`.",
+        group_commands=Group("Options", sort_key=float("inf")),
         version=lambda: str(firstseen.__version__),
         default_parameter=Parameter(negative=()),
         print_error=False,
@@ -50,9 +51,11 @@ def make_app() -> App:
         suppress_keyboard_interrupt=False,
         result_action="return_int_as_exit_code_else_zero",
     )
-    for group, commands in COMMANDS.items():
+    for title, commands in COMMANDS.items():
+        group = Group.create_ordered(title)
         for order, (name, summary) in enumerate(commands.items()):
-            app.command(f"firstseen.cli.{name}:{name}", name=name, help=summary, group=group, sort_key=order)
+            listed = None if name == chosen else summary  # Its own help is its docstring.
+            app.command(f"firstseen.cli.{name}:{name}", name=name, help=listed, group=group, sort_key=order)
     app.register_install_completion_command(help="Install completion for bash, zsh or fish.")
     return app
 
@@ -69,7 +72,8 @@ def _fail(message: object, status: int = BAD_INPUT) -> int:
 
 def run(words: Sequence[str]) -> int:
     try:
-        status = make_app()(_workspace_after_command(list(words)))
+        words = _workspace_after_command(list(words))
+        status = make_app(*words[:1])(words)
         sys.stdout.flush()
     except CycloptsError as error:
         return _fail(f"{' '.join(str(error).split())} See --help.")

@@ -14,7 +14,7 @@ from firstseen.workspace.database import Database
 from firstseen.workspace.evidence import pack_incident, unpack_incident, vector_key
 from firstseen.workspace.packing import key_of, to_microseconds
 from firstseen.workspace.sightings import Sighting, add_sighting, join
-from firstseen.workspace.tables import incident_aliases, incident_details, incidents
+from firstseen.workspace.tables import exceptions, incident_aliases, incident_details, incidents
 from firstseen.workspace.unknown import UnknownStore
 from firstseen.workspace.unknown_traffic import TRAFFIC, traffic_batches
 
@@ -111,14 +111,20 @@ def _add(connection: Connection, incident: Incident) -> Incident:
     return incident
 
 
+def _is_excused(connection: Connection, incident: Incident) -> bool:
+    """What has outgrown its exception is an attack again."""
+    rows = connection.execute(select(exceptions).filter_by(target=incident.target))
+    allowed = {vector_key(row): row.max_pps for row in rows}
+    return all(vector.peak_pps <= allowed.get(vector_key(vector), 0) for vector in incident.vectors)
+
+
 def _update(connection: Connection, stored: Row, new: Incident) -> Incident:
     sightings = add_sighting([Sighting(*values) for values in stored.sightings], Sighting.of(new))
     if sightings == [Sighting.of(new)]:
         incident = replace(new, id=stored.id)
     else:
         incident = join(unpack_incident(stored.evidence), new, sightings)
-    # What has outgrown its exception is an attack again.
-    columns = _columns(incident) | {"benign": stored.benign and incident.peak_pps <= 2 * stored.peak_pps}
+    columns = _columns(incident) | {"benign": stored.benign and _is_excused(connection, incident)}
     if stored.lesson is not None and incident.attack in (UNKNOWN, stored.judged):
         columns |= {"attack": stored.attack, "lesson": stored.lesson}
     if new.id != stored.id:

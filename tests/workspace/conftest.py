@@ -1,0 +1,1 @@
+from tests.workspaces import location, postgres, workspace  # noqa: F401
