@@ -53,6 +53,9 @@ class State(IntEnum):
 
 STATE_NAMES = tuple(state.name.lower().replace("_", "-") for state in State)
 
+MALFORMED = {State.SELF_ADDRESSED: "land", State.OVERLAPPING: "teardrop", State.OVERSIZED: "ping-of-death"}
+"""States that are facts about a packet, and the attacks that they amount to at any volume."""
+
 
 @step
 def _conversation_state(flow: FlowRecord, packets: int, size: int) -> State:

@@ -2,7 +2,14 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from firstseen.cohorts.schema import packet_rate
 from firstseen.flows.addresses import Network
+from firstseen.incidents.incident import Vector
+
+HEADROOM = 2
+"""What an analyst has called benign, or a baseline has seen, stays quiet up to this multiple."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +26,7 @@ class Exemption:
 
 @dataclass(frozen=True)
 class UsualLoad:
-    """A row of the baseline: the busiest ten seconds of one cohort, or of a whole target."""
+    """A row of the baseline: the busiest ten seconds of one cohort."""
 
     target: str
     protocol: int
@@ -35,3 +42,13 @@ class LocalKnowledge:
     own: list[Network] = field(default_factory=list)
     exemptions: list[Exemption] = field(default_factory=list)
     baseline: list[UsualLoad] = field(default_factory=list)
+
+
+def exemptions_for(vectors: list[Vector], target: str) -> list[Exemption]:
+    return [
+        Exemption(
+            target, one.protocol, one.state, one.port, one.port_is_source,
+            HEADROOM * max(float(np.max(packet_rate(one.windows))), one.peak_pps),
+        )
+        for one in vectors
+    ]  # fmt: skip

@@ -1,0 +1,54 @@
+"""What else a cohort's target received and sent in the same second."""
+
+import numpy as np
+
+from firstseen.cohorts.numbering import Numbering, new_numbering, number, slot_of
+from firstseen.compiled import kernel, step
+from firstseen.flows.addresses import prefix_low
+from firstseen.flows.hashing import address_hash
+from firstseen.flows.schema import CARRIER, OPENED, SRC_DATA
+
+FIELDS = ("target_packets", "target_flow_seconds", "target_with_data", "target_opened", "target_sent")
+
+
+@step
+def place_key(second: int, sensor: int, high: int, low: int, whole_prefix: bool) -> int:
+    """Stands for one target in one second, as one sensor saw it."""
+    # The multiplication spreads time over all bits, so that it cannot cancel a change of address.
+    moment = (second << 16 | sensor) * 0x2545F4914F6CDD1D
+    return address_hash(moment, high, prefix_low(high, low) if whole_prefix else low)
+
+
+@kernel
+def _add_up(
+    flows: np.ndarray, pieces: np.ndarray, whole_prefix: bool, places: Numbering, totals: np.ndarray
+) -> None:
+    for piece in pieces:
+        flow = flows[piece["record"]]
+        second, sensor, weight = piece["second"], np.int64(flow["sensor"]), float(flow["sampling"])
+        share = weight * piece["share"]
+        key = place_key(second, sensor, flow["dst_high"], flow["dst_low"], whole_prefix)
+        row = places.slots[slot_of(places, key)] - 1
+        if row >= 0:
+            totals[row, 0] += share * flow["src_packets"]
+            totals[row, 1] += weight
+            totals[row, 2] += weight if flow["marks"] & SRC_DATA else 0
+            totals[row, 3] += weight if flow["marks"] & OPENED else 0
+            totals[row, 4] += share * flow["dst_packets"]
+        origin = place_key(second, sensor, flow["src_high"], flow["src_low"], whole_prefix)
+        row = places.slots[slot_of(places, origin)] - 1
+        if row >= 0 and origin != key and not flow["marks"] & CARRIER:
+            totals[row, 0] += share * flow["dst_packets"]
+            totals[row, 4] += share * flow["src_packets"]
+
+
+def add_context(
+    cells: np.ndarray, place_keys: np.ndarray, flows: np.ndarray, pieces: np.ndarray, whole_prefix: bool
+) -> None:
+    # A roomy table makes a miss, the usual case, a single predictable test.
+    places = new_numbering(max(len(cells), 256))
+    rows, firsts = number(place_keys, places)
+    totals = np.zeros((len(firsts), len(FIELDS)))
+    _add_up(flows, pieces, whole_prefix, places, totals)
+    for name, column in zip(FIELDS, totals[rows].T, strict=True):
+        cells[name] = column

@@ -1,0 +1,40 @@
+"""Which windows are worth judging. A floor decides no more than that: the model says what a cohort is."""
+
+import numpy as np
+
+from firstseen.cohorts.schema import SOURCE_PORT
+from firstseen.flows.state import State
+
+MIN_OBSERVED = 50
+"""Packets, or reports of open connections, that a sensor really saw. A few samples scaled up prove nothing."""
+NEVER = np.inf
+
+# In ten seconds: flows and packets together, or else packets alone.
+_FLOORS = {
+    State.HALF_OPEN: (100, 0, 1000),
+    State.STRAY_REPLY: (100, 0, 1000),
+    State.STRAY_ACK: (200, 0, NEVER),
+    State.ODD_FLAGS: (100, 0, 1000),
+    State.BARE: (100, 0, NEVER),
+    State.EMPTY: (100, 0, NEVER),
+    State.HELD: (50, 0, NEVER),
+    State.CHATTY: (10, 1500, NEVER),
+    State.UNANSWERED: (200, 0, 5000),
+    State.ICMP: (1, 1000, NEVER),
+    State.FRAGMENT: (1, 500, NEVER),
+    State.TUNNEL: (50, 500, NEVER),
+}
+_REFLECTED = (20, 300, 5000)
+_TABLE = np.array([*(_FLOORS.get(state, (NEVER,) * 3) for state in State), _REFLECTED], float)
+
+
+def floor_multiple(windows: np.ndarray) -> np.ndarray:
+    """How many times over its floor each window is. Under 1, it is not judged."""
+    kinds = np.where(windows["port"] >= SOURCE_PORT, len(State), windows["state"])
+    flows, packets, packets_alone = _TABLE[kinds].T
+    together = np.minimum(
+        windows["flows"] / flows, np.maximum(windows["packets"], 1) / np.maximum(packets, 1e-9)
+    )
+    reports = np.where(windows["packets"] == windows["observed"], windows["flow_seconds"], 0)
+    seen = np.maximum(windows["observed"], reports) / MIN_OBSERVED
+    return np.minimum(np.maximum(together, windows["packets"] / packets_alone), seen)

@@ -1,0 +1,87 @@
+"""The records of cohorts. A cohort is the flows to one target that share a protocol, a state and a port."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.flows.schema import SECOND
+
+WINDOW_SECONDS = 10
+SAMPLE_FLOWS = 64
+
+ANY_PORT = -1
+SOURCE_PORT = 1 << 16
+"""Added to a port that the senders share. For ICMP the port is the type."""
+
+_COHORT = [
+    ("key", "i8"),  # A fixed hash of the six fields after the times.
+    ("second", "i8"),
+    ("first", "i8"),
+    ("last", "i8"),
+    ("target_high", "i8"),
+    ("target_low", "i8"),
+    ("port", "i4"),
+    ("sensor", "u2"),
+    ("protocol", "u1"),
+    ("state", "u1"),
+    ("whole_prefix", "u1"),
+]
+
+# All but `observed` have the sampling rate multiplied in.
+COUNTS = (
+    "observed",  # Packets that the sensor saw.
+    "packets",
+    "bytes",
+    "new_flows",
+    "flow_seconds",  # Each flow counts once in every second in which it is reported.
+    # All of the target's traffic in the same seconds, this cohort included.
+    "target_packets",
+    "target_flow_seconds",
+    "target_with_data",  # Flow-seconds in which the client had sent data,
+    "target_opened",  # or a SYN.
+    "target_sent",  # Packets from the target.
+)
+_COUNTS = [(name, "f8") for name in COUNTS]
+
+CELL = np.dtype(
+    [
+        *_COHORT,
+        ("counted", "?"),  # It is part of an incident already.
+        ("calm", "?"),  # The window that ends with it was judged benign.
+        ("sample_size", "i4"),
+        *_COUNTS,
+        ("sample_at", "i8"),
+        ("sketch", "i8"),  # -1 where the sample holds every flow.
+    ],
+    align=True,
+)
+"""One second of a cohort. Several cells of the same second add up."""
+
+WINDOW = np.dtype([*_COHORT, *_COUNTS, ("flows", "f8")], align=True)
+"""The ten seconds of a cohort that end with `second`."""
+
+
+class Cells(NamedTuple):
+    cells: np.ndarray
+    samples: np.ndarray
+    """FLOW records. A cell's are those of the lowest hashes, in that order, so samples can be merged."""
+    sketches: np.ndarray
+    """HyperLogLog registers for the senders, one row for each cell that has one."""
+
+
+def split_port(port: int) -> tuple[int | None, bool]:
+    """The port number, and whether it is the senders'."""
+    return (None if port == ANY_PORT else int(port) % SOURCE_PORT), bool(port >= SOURCE_PORT)
+
+
+def join_port(port: int | None, from_senders: bool) -> int:
+    return ANY_PORT if port is None else port + SOURCE_PORT * from_senders
+
+
+def window_seconds(windows: np.ndarray) -> np.ndarray:
+    """How much of each window the cohort was active in."""
+    return np.clip((windows["last"] - windows["first"]) / SECOND, 0.05, WINDOW_SECONDS)
+
+
+def packet_rate(windows: np.ndarray) -> np.ndarray:
+    return windows["packets"] / window_seconds(windows)

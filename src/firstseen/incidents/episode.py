@@ -1,0 +1,109 @@
+"""An episode: one cohort, for as long as it is judged to be an attack. It stays bounded however long it runs."""
+
+from collections import Counter
+
+import numpy as np
+
+from firstseen.cohorts.schema import WINDOW, Cells
+from firstseen.cohorts.sketches import REGISTERS, describe, lowest
+from firstseen.cohorts.windows import sample_indexes
+from firstseen.flows.addresses import to_network
+from firstseen.flows.schema import FLOW
+from firstseen.flows.state import State
+
+MAX_SECONDS = 4096
+MAX_WINDOWS = 1024
+MIN_ALERTS = 5
+MAX_CALM = 8
+
+RATE = np.dtype([("second", "i8"), ("packets", "f8"), ("bytes", "f8"), ("flow_seconds", "f8")])
+
+
+def add_rates(parts: list[np.ndarray], most: int = MAX_SECONDS) -> np.ndarray:
+    """Sums by second. A long series is thinned evenly, and keeps its peaks."""
+    seconds, inverse = np.unique(np.concatenate([part["second"] for part in parts]), return_inverse=True)
+    rates = np.zeros(len(seconds), RATE)
+    rates["second"] = seconds
+    kept = np.zeros(len(rates), bool)
+    for name in ("packets", "bytes", "flow_seconds"):
+        rates[name] = np.bincount(inverse, np.concatenate([part[name] for part in parts]))
+        kept[np.argmax(rates[name])] = True
+    if len(rates) <= most:
+        return rates
+    kept[np.searchsorted(seconds, np.linspace(seconds[0], seconds[-1], most // 2))] = True
+    return rates[kept]
+
+
+class Episode:
+    def __init__(self, window: np.void) -> None:
+        self.protocol, self.state = int(window["protocol"]), State(window["state"])
+        self.port, self.sensor = int(window["port"]), int(window["sensor"])
+        self.whole_prefix = bool(window["whole_prefix"])
+        self.target = to_network(window["target_high"], window["target_low"], self.whole_prefix)
+        self.prefix = to_network(window["target_high"], window["target_low"], True)
+        self.first_second = self.last_second = int(window["second"])
+        self.start, self.end = int(window["last"]), int(window["first"])
+        self.packets = self.bytes = self.new_flows = 0.0
+        self.rates = np.zeros(0, RATE)
+        self.sketch = np.zeros(REGISTERS, np.uint8)
+        self.sample = np.zeros(0, FLOW)
+        self.bystanders = np.zeros(0, FLOW)
+        self.windows = np.zeros(0, WINDOW)
+        self.names: Counter[str] = Counter()
+        self.nearest: Counter[str] = Counter()
+        self.usual_pps: float | None = None
+        self.alerts = 0
+        self.calm = 0
+        """Benign verdicts on the same cohort, just before, between or just after the alerts."""
+        self.confirmed_at: int | None = None
+        self.is_echo = False
+        """It is another incident's victim answering."""
+
+    @property
+    def name(self) -> str:
+        return max(sorted(self.names), key=self.names.__getitem__)
+
+    @property
+    def flows(self) -> float:
+        return max(self.new_flows, float(self.rates["flow_seconds"].max()))
+
+    def weigh(self, seconds: np.ndarray, alerting: np.ndarray, decisive: np.ndarray) -> None:
+        """One decisive verdict confirms an episode. Others must last, and outnumber the benign ones."""
+        alerts, calm = self.alerts + np.cumsum(alerting), self.calm + np.cumsum(~alerting)
+        enough = decisive | (alerts >= np.maximum(MIN_ALERTS, 2 * np.minimum(calm, MAX_CALM)))
+        if self.confirmed_at is None and enough.any():
+            self.confirmed_at = int(seconds[np.argmax(enough)])
+        self.alerts, self.calm = int(alerts[-1]), int(calm[-1])
+
+    def conclude(self) -> None:
+        """An attack too short to last is confirmed at its end, if it was seldom judged benign."""
+        if self.confirmed_at is None and self.alerts > 2 * self.calm:
+            self.confirmed_at = self.last_second + MIN_ALERTS
+
+    def add_windows(self, windows: np.ndarray, names: np.ndarray, nearest: np.ndarray) -> None:
+        self.first_second = min(self.first_second, int(windows["second"][0]))
+        self.last_second = max(self.last_second, int(windows["second"][-1]))
+        # Larger windows say more, so the timid start of a ramp does not give the name.
+        weights = np.sqrt(windows["packets"] + windows["flows"])
+        for votes, ballots in ((self.names, names), (self.nearest, nearest)):
+            votes.update({str(name): weights[ballots == name].sum() for name in np.unique(ballots)})
+        self.windows = np.concatenate([self.windows, windows])
+        if len(self.windows) > MAX_WINDOWS:
+            marks = np.linspace(self.first_second, self.last_second, MAX_WINDOWS // 2)
+            ordered = self.windows[np.argsort(self.windows["second"], kind="stable")]
+            self.windows = ordered[np.unique(np.searchsorted(ordered["second"], marks))]
+
+    def add_cells(self, cells: np.ndarray, history: Cells) -> None:
+        active = cells[cells["packets"] > 0]  # An idle connection's reports do not lengthen an attack.
+        self.start = min(self.start, int(cells["first"].min()))
+        self.end = max(self.start, int(active["last"].max(initial=self.end)))
+        self.packets += cells["packets"].sum()
+        self.bytes += cells["bytes"].sum()
+        self.new_flows += cells["new_flows"].sum()
+        self.rates = add_rates([self.rates, cells])
+        flows = history.samples.take(sample_indexes(cells))
+        sketches = history.sketches[cells["sketch"][cells["sketch"] >= 0]]
+        self.sketch = np.max([self.sketch, describe(flows)[1], sketches.max(axis=0, initial=0)], axis=0)
+        # A record with packets shows their sizes, so it wins over the same flow's idle report.
+        flows = np.concatenate([self.sample, flows])
+        self.sample = lowest(flows.take(np.argsort(flows["src_packets"] > 0, kind="stable")))

@@ -1,0 +1,113 @@
+"""A group of episodes to the incident that is shown and stored."""
+
+import hashlib
+
+import numpy as np
+
+from firstseen.cohorts.schema import SOURCE_PORT, split_port
+from firstseen.flows.addresses import Network, network_text, protocol_name, to_address
+from firstseen.flows.schema import ICMP, ICMP6
+from firstseen.flows.state import STATE_NAMES, State
+from firstseen.incidents.episode import Episode
+from firstseen.incidents.filters import by_packets, matches_for, pcap_filter, top_senders
+from firstseen.incidents.grouping import Group
+from firstseen.incidents.incident import Incident, Vector, to_datetime
+from firstseen.incidents.reasons import explain
+from firstseen.incidents.totals import Totals, total
+from firstseen.rows import UNKNOWN
+
+TOP = 10
+MAX_VECTORS = 8
+SCAN = "port-scan"
+
+# Packets/s, bits/s, connections held at once, and packets/s of requests. Reaching any one gives the severity.
+_SEVERITIES = {"high": (100_000, 1e9, 10_000, 20_000), "medium": (1000, 1e7, 100, 200)}
+
+
+def _identifier(found: Group) -> str:
+    """From the episode that was confirmed first, so it stays the same as the incident grows or is renamed."""
+    first = min(found.members, key=lambda one: (one.confirmed_at, not one.whole_prefix, one.state, one.port))
+    identity = f"{first.target} {first.protocol} {first.state:d} {first.port} {first.start // 1_000_000}"
+    return hashlib.sha256(identity.encode()).hexdigest()[:8]
+
+
+def _severity(main: Episode, totals: Totals) -> str:
+    held = main.rates["flow_seconds"].max() if main.state in (State.EMPTY, State.HELD) else 0
+    load = (totals.peak_pps, totals.peak_bps, held, totals.peak_pps if main.state == State.CHATTY else 0)
+    reached = (name for name, floors in _SEVERITIES.items() if np.any(np.greater_equal(load, floors)))
+    return "low" if main.name == SCAN else next(reached, "low")
+
+
+def _local_flows(flows: np.ndarray, own: list[Network]) -> np.ndarray:
+    senders = (to_address(flow["src_high"], flow["src_low"]) for flow in flows)
+    return flows[np.array([any(sender in network for network in own) for sender in senders], bool)]
+
+
+def _direction(target: Network, from_inside: bool, own: list[Network]) -> str | None:
+    if not own:
+        return None
+    if any(network.version == target.version and network.overlaps(target) for network in own):  # type: ignore[arg-type]
+        return "internal" if from_inside else "inbound"
+    return "outbound" if from_inside else "transit"
+
+
+def _top_ports(main: Episode, flows: np.ndarray) -> list[int]:
+    """The target's ports, after the reflectors' own if they share one."""
+    if main.protocol in (ICMP, ICMP6):
+        return []
+    ports = flows["dst_port"][by_packets(flows["dst_port"], flows)[0]].tolist()
+    return ([main.port - SOURCE_PORT] * (main.port >= SOURCE_PORT) + ports)[:TOP]
+
+
+def _vector(episode: Episode) -> Vector:
+    peak = float(episode.rates["packets"].max())
+    state, unknown = STATE_NAMES[episode.state], episode.name == UNKNOWN
+    return Vector(
+        episode.protocol, state, *split_port(episode.port), peak, episode.sample, episode.windows, unknown
+    )
+
+
+def to_incident(found: Group, sensors: list[str], own: list[Network], is_open: bool) -> Incident:
+    main, counted = found.main, found.carriers + found.side_effects
+    leading = sorted(found.episodes, key=lambda episode: -episode.packets)[:MAX_VECTORS]
+    leading += found.side_effects[:MAX_VECTORS]
+    totals, target = total(counted), network_text(main.target)
+    flows = np.concatenate([episode.sample for episode in found.episodes])
+    nearest = main.nearest.most_common(1)[0][0]
+    local = _local_flows(flows, own) if own else flows[:0]
+    direction = _direction(main.target, 2 * len(local) > len(flows), own)
+    senders = top_senders(local if direction == "outbound" else flows)[0][:TOP]
+    reasons = explain(found, nearest)
+    if direction == "outbound":
+        reasons.append(
+            f"sent from the own network, by {', '.join(senders)}" + " and more" * (totals.sources > TOP)
+        )
+    matches = list(dict.fromkeys(match for episode in leading for match in matches_for(episode)))
+    return Incident(
+        id=_identifier(found),
+        attack=main.name,
+        target=target,
+        protocol=protocol_name(main.protocol),
+        start=to_datetime(min(episode.start for episode in counted)),
+        end=to_datetime(max(episode.end for episode in counted)),
+        flows=totals.flows,
+        packets=totals.packets,
+        bytes=totals.bytes,
+        peak_pps=totals.peak_pps,
+        peak_bps=totals.peak_bps,
+        sources=totals.sources,
+        top_sources=senders,
+        top_ports=_top_ports(main, flows),
+        sensors=sorted(sensors[sensor] for sensor in totals.sensor_pps),
+        sensor_pps={sensors[sensor]: rate for sensor, rate in totals.sensor_pps.items()},
+        direction=direction,
+        severity=_severity(main, totals),
+        reasons=reasons,
+        filter=pcap_filter(target, matches),
+        nearest=nearest,
+        open=is_open,
+        matches=matches,
+        vectors=[_vector(episode) for episode in leading],
+        bystanders=main.bystanders,
+        rates=totals.rates,
+    )

@@ -1,0 +1,80 @@
+"""Scenarios to labelled rows, through the same cohort code that real traffic takes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.cohorts.floors import floor_multiple
+from firstseen.cohorts.windows import Cohorts, Windows
+from firstseen.flows.state import State
+from firstseen.rows import BENIGN
+from firstseen.simulation.dice import is_hostile
+from firstseen.simulation.scenarios import ATTACKS, HEALTHY, Scenario, simulate
+from firstseen.simulation.scene import TARGET
+from firstseen.simulation.views import VIEWS
+
+WINDOWS_PER_COHORT = 4
+COHORTS_PER_SCENARIO = 6
+_MOSTLY_HOSTILE = 0.7
+
+
+class Examples(NamedTuple):
+    windows: np.ndarray
+    samples: np.ndarray
+    labels: np.ndarray
+
+
+def windows_of(scenario: Scenario) -> Iterator[Windows]:
+    """As a sensor would have them: the crowds' weights stand for traffic, not for sampling."""
+    cohorts = Cohorts()
+    for steps in (cohorts.add(scenario.flows), cohorts.close()):
+        for windows in steps:
+            windows.windows["observed"] = windows.windows["packets"] / scenario.view.stated_sampling
+            windows.history.samples["sampling"][:-1] = scenario.view.stated_sampling
+            yield windows
+
+
+def _a_few(windows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Some windows of the cohorts at the target. The first is always there, since it can open an incident."""
+    eligible = np.flatnonzero((floor_multiple(windows) >= 1) & (windows["target_low"] >> 8 == TARGET >> 8))
+    cohorts = np.split(eligible, np.flatnonzero(np.diff(windows["key"][eligible])) + 1)
+    cohorts = [cohorts[index] for index in random.permutation(len(cohorts)) if len(cohorts[index])]
+    cohorts.sort(key=lambda rows: not windows["whole_prefix"][rows[0]])
+    chosen = [[rows[0], *random.permutation(rows[1:])[: WINDOWS_PER_COHORT - 1]] for rows in cohorts]
+    return np.array([row for rows in chosen[:COHORTS_PER_SCENARIO] for row in rows], int)
+
+
+def _labels(scenario: Scenario, windows: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """An empty label marks a window that teaches nothing, such as an even mixture."""
+    hostile = is_hostile(samples["src_low"]).sum(axis=1) / (samples["sampling"] > 0).sum(axis=1)
+    labels = np.where(hostile == 0, BENIGN, "").astype(object)
+    if attack := ATTACKS.get(scenario.kind):
+        mostly = hostile >= _MOSTLY_HOSTILE
+        labels[mostly & np.isin(windows["state"], attack.states)] = scenario.kind
+        labels[mostly & (windows["state"] == State.FRAGMENT)] = "fragment-flood"
+    return labels
+
+
+def examples(kind: str, view: str, seed: tuple[int, ...]) -> Iterator[Examples]:
+    scenario = simulate(kind, view, seed)
+    for windows in windows_of(scenario):
+        chosen = windows[_a_few(windows.windows, np.random.default_rng(seed))]
+        samples = chosen.samples()
+        labels = _labels(scenario, chosen.windows, samples)
+        if np.any(kept := labels != ""):
+            yield Examples(chosen.windows[kept], samples[kept], labels[kept])
+
+
+def plan(kinds: Sequence[str], each: int, seed: int) -> list[tuple[str, str, tuple[int, ...]]]:
+    """The kind, view and seed of so many scenarios of each kind."""
+    order = [*HEALTHY, *ATTACKS]
+    planned = []
+    for kind in kinds:
+        views = [
+            view for view in VIEWS if view != "sampled" or kind in HEALTHY or ATTACKS[kind].survives_sampling
+        ]
+        planned += [
+            (kind, views[index % len(views)], (seed, order.index(kind), index)) for index in range(each)
+        ]
+    return planned

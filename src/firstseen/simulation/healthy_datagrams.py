@@ -1,0 +1,204 @@
+"""Healthy services over UDP, ICMP and tunnels."""
+
+import numpy as np
+
+from firstseen.flows.schema import CARRIER, GRE, ICMP, UDP
+from firstseen.simulation import healthy_tcp
+from firstseen.simulation.scene import Crowd, Scene, Values
+
+_ESP = 50
+
+
+def _answer(crowd: Crowd, size: Values, count: float = 1) -> None:
+    dice = crowd.scene.dice
+    answered = ~dice.some(dice.between(0.001, 0.1), crowd.size)
+    crowd.send(size, dice.between(1e-4, 0.1), count=answered * count, reply=True)
+
+
+def _dns(scene: Scene, rate: float, pool: float, outbound: bool) -> None:
+    """Questions are a header and a name. Most answers are short, and a few are signed (RFC 1035, 6891)."""
+    dice = scene.dice
+    crowd = scene.arrivals(UDP, rate, 2)
+    crowd.outbound = outbound
+    ports = np.where(dice.some(dice.pick(0, 0, 0.02, 0.1), crowd.size), 53, dice.client_ports(crowd.size))
+    crowd.connect(dice.senders(crowd.size, pool, networks=dice.pick(None, None, 4)), ports, 53)
+    spread = dice.between(1.03, 1.4)
+    crowd.send(dice.between(60, 105) * dice.each_between(1 / spread, spread, crowd.size))
+    short = dice.between(95, 330) * dice.each_between(0.7, dice.between(1, 2.2), crowd.size)
+    signed = dice.each_between(400, dice.pick(900, 1260, 1260, 2200), crowd.size)
+    _answer(crowd, np.where(dice.some(dice.between(0.005, 0.4), crowd.size), signed, short))
+
+
+def dns_server(scene: Scene, rate: float | None = None) -> None:
+    _dns(scene, rate or scene.dice.between(15, 500_000), scene.dice.between(1, 1e6), outbound=False)
+
+
+def resolver(scene: Scene) -> None:
+    rate = scene.dice.between(15, 100_000)
+    _dns(scene, rate, scene.dice.between(1, 50_000), outbound=True)
+    if scene.dice.chance(0.5):
+        dns_server(scene, rate * scene.dice.between(0.5, 10))
+
+
+def ntp_server(scene: Scene) -> None:
+    """48 bytes each way, and full implementations send from port 123 too (RFC 5905)."""
+    dice = scene.dice
+    crowd = scene.arrivals(UDP, dice.between(15, 200_000), 2)
+    crowd.outbound = dice.chance(0.15)
+    ports = np.where(
+        dice.some(dice.pick(0, 1, dice.random.random()), crowd.size), 123, dice.client_ports(crowd.size)
+    )
+    crowd.connect(
+        dice.senders(crowd.size, dice.between(100, 1e7), networks=dice.pick(None, None, 8)), ports, 123
+    )
+    size = dice.pick(76, 76, 96) + 20 * dice.some(dice.pick(0, 0.2), crowd.size)
+    crowd.send(size)
+    _answer(crowd, size)
+
+
+def quic(scene: Scene) -> None:
+    """A padded first packet, then full packets one way and short ACKs the other (RFC 9000)."""
+    dice = scene.dice
+    rate, packets, lifetime = dice.between(2, 50_000), dice.between(3, 1000), dice.between(0.1, 20)
+    crowd = scene.arrivals(UDP, rate, 3 + 1.3 * packets, lifetime)
+    crowd.outbound, upload = dice.chance(0.45), dice.chance(0.15)
+    pool = dice.between(1, 3000) if crowd.outbound else rate * dice.between(1, 300) + 1
+    crowd.connect(dice.senders(crowd.size, pool), dice.client_ports(crowd.size), 443)
+    full, counts = dice.between(1228, 1480), np.ceil(packets * dice.each_between(0.1, 3, crowd.size))
+    crowd.send(full, count=dice.pick(1, 2))
+    _answer(crowd, full, 2)
+    lasts = lifetime * dice.each_between(0.2, 3, crowd.size)
+    crowd.send(full, 0.03, count=counts, every=lasts / counts, jitter=dice.pick(0, 0.4), reply=not upload)
+    acks = np.ceil(counts / dice.between(1, 10))
+    crowd.send(
+        dice.between(56, 140),
+        0.04,
+        count=acks,
+        every=lasts / acks,
+        jitter=dice.between(0.05, 0.8),
+        reply=upload,
+    )
+
+
+def media(scene: Scene) -> None:
+    """Calls, conferences and games: steady streams both ways, to one port or to one for each user."""
+    dice = scene.dice
+    count, pace = dice.whole(2, 20_000), dice.between(10, 400)
+    crowd = scene.streams(UDP, count, 2 * pace)
+    port = dice.pick(
+        dice.service_port(), 3478, dice.random.integers(10_000, dice.pick(20_000, 65_536), crowd.size)
+    )
+    own_port = dice.service_port() if dice.chance(0.15) else dice.client_ports(crowd.size)
+    crowd.connect(dice.senders(crowd.size, count * dice.between(0.05, 30) + 1), own_port, port)
+    if dice.chance(0.25):  # One voice codec has one size (RFC 3551).
+        sizes, paces, jitter = dice.mixture((200, 200, 60, 110), crowd.size), 50.0, 0.0
+    else:
+        sizes = np.minimum(dice.between(70, 1000) * dice.each_between(0.6, 1.6, crowd.size), 1250)
+        paces, jitter = pace * dice.each_between(0.3, 2, crowd.size), dice.between(0.15, 0.7)  # type: ignore[assignment]
+    crowd.stream(sizes, paces, jitter=jitter)
+    crowd.stream(sizes, paces, jitter=jitter, reply=True)
+
+
+def bulk_datagrams(scene: Scene) -> None:
+    """A few fast flows: a VPN, a speed test, a QUIC download, or television that nobody answers."""
+    dice = scene.dice
+    pace, port = dice.between(200, 80_000), dice.pick(443, 443, dice.service_port(), dice.service_port())
+    crowd = scene.streams(UDP, dice.whole(1, 8), 1.4 * pace)
+    crowd.outbound, upload = dice.chance(0.5), dice.chance(0.5)
+    crowd.connect(dice.senders(crowd.size, dice.whole(1, 8)), dice.client_ports(crowd.size), port)
+    crowd.stream(dice.between(1200, 1500), pace, jitter=dice.pick(0, 0, 0.3), reply=not upload)
+    if dice.chance(0.7):
+        acks = dice.between(55, 100) if port == 443 else dice.between(100, 170)
+        crowd.stream(acks, min(pace / dice.between(2, 10), 15_000), jitter=0.15, reply=upload)
+
+
+def collector(scene: Scene) -> None:
+    """Syslog, metrics and flow export: nobody answers, by design (RFC 5426)."""
+    dice = scene.dice
+    port, count = dice.pick(514, 2055, 8125, dice.service_port()), dice.whole(1, 5000)
+    pace = dice.between(0.3, min(2000, 30_000 / count))
+    crowd = (
+        scene.streams(UDP, count, pace) if dice.chance(0.75) else scene.arrivals(UDP, min(count * pace, 2000))
+    )
+    senders = dice.senders(crowd.size, count * 10, networks=dice.whole(1, 40))
+    crowd.connect(senders, port if dice.chance(0.25) else dice.client_ports(crowd.size), port)
+    sizes = np.minimum(dice.between(90, 1200) * dice.each_between(0.7, 1.4, crowd.size), 1450)
+    repeats = np.inf if crowd.size <= count and crowd.starts.max(initial=0) <= 3 else 1
+    crowd.send(
+        sizes,
+        count=repeats,
+        every=dice.each_between(0.3, 3, crowd.size) / pace,
+        jitter=dice.between(0.1, 0.6),
+    )
+
+
+def peers(scene: Scene) -> None:
+    """A peer-to-peer node, a tracker or a STUN server: short exchanges with strangers, in messages of many sizes."""
+    dice = scene.dice
+    rate = dice.between(10, 5000)
+    crowd = scene.arrivals(UDP, rate, 3)
+    usual = dice.some(dice.pick(0, dice.between(0.03, 0.4)), crowd.size)
+    ports = np.where(usual, dice.service_port(), dice.client_ports(crowd.size))
+    crowd.connect(dice.senders(crowd.size, rate * dice.between(3, 1000)), ports, dice.service_port())
+    sizes = dice.between(75, 200) * dice.each_between(0.65, dice.between(1.2, 3), crowd.size)
+    crowd.send(sizes, count=dice.mixture((1, 1, 2, 3), crowd.size), every=dice.between(0.1, 3))
+    _answer(crowd, 2 * sizes)
+
+
+def poller(scene: Scene) -> None:
+    """A management station asks its own devices, by SNMP or by ping."""
+    dice = scene.dice
+    count, snmp = dice.whole(20, 3000), dice.chance(0.5)
+    pace = dice.between(0.2, min(10 if snmp else 2, 1500 / count))
+    crowd = scene.streams(UDP if snmp else ICMP, count, 2 * pace)
+    crowd.outbound = True
+    devices = dice.senders(crowd.size, count * 10, networks=count / dice.between(20, 100) + 1)
+    crowd.connect(devices, dice.client_ports(crowd.size) if snmp else 8, 161 if snmp else 0)
+    size = dice.between(75, 220) if snmp else dice.pick(84, 60, 92)
+    at = dice.random.uniform(0, 1 / pace, crowd.size)
+    crowd.send(size, at, count=np.inf, every=1 / pace)
+    crowd.send(size, at + 1e-3, count=np.inf, every=1 / pace, jitter=0.3 * snmp, reply=True)
+
+
+def pinged(scene: Scene) -> None:
+    """A well-known address that many hosts ping about once a second."""
+    dice = scene.dice
+    count, pace = dice.whole(80, 3000), dice.between(0.2, 1.2)
+    crowd = scene.streams(ICMP, count, 2 * pace)
+    crowd.connect(dice.senders(crowd.size, count * 30), 8, 0)
+    sizes = np.where(
+        dice.some(dice.random.uniform(0.2, 0.8), crowd.size), 84, dice.mixture((60, 36, 92), crowd.size)
+    )
+    at = dice.random.uniform(0, 1 / pace, crowd.size)
+    for reply in (False, True):
+        crowd.send(sizes, at + reply * 1e-4, count=np.inf, every=1 / pace, reply=reply)
+    if dice.chance(0.6):
+        dns_server(scene, count * dice.between(1, 100))
+
+
+def icmp_errors(scene: Scene) -> None:
+    """A busy host hears that a little of what it sent could not be delivered."""
+    dice = scene.dice
+    rate = dice.between(2000, 500_000)
+    dice.pick(dns_server, healthy_tcp.web)(scene, rate)
+    crowd = scene.arrivals(ICMP, rate * dice.between(0.003, 0.08))
+    crowd.connect(
+        dice.senders(crowd.size, rate * 10), dice.pick(3, 3, 11), dice.mixture((3, 1, 4, 13), crowd.size)
+    )
+    crowd.send(dice.each_between(56, 576, crowd.size))
+
+
+def tunnels(scene: Scene) -> None:
+    """A concentrator: long-lived tunnels, which carry packets of every size."""
+    dice = scene.dice
+    count, pace, protocol = dice.whole(1, 5000), dice.between(2, 3000), dice.pick(GRE, UDP, _ESP)
+    crowd = scene.streams(protocol, count, 2 * pace)
+    port = 4789 if protocol == UDP else 0
+    crowd.marks = 0 if protocol == _ESP else CARRIER
+    crowd.connect(dice.senders(crowd.size, count * 10, networks=dice.pick(None, 8)), port, port)
+    sizes, paces = (
+        dice.each_between(dice.between(130, 900), 1400, crowd.size),
+        pace * dice.each_between(0.2, 3, crowd.size),
+    )
+    for reply in (False, True)[: dice.pick(1, 2, 2)]:
+        crowd.stream(sizes, paces, jitter=0.6, reply=reply)

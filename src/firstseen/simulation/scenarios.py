@@ -1,0 +1,100 @@
+"""Every simulated kind, and one scenario of a kind from a seed."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.flows.schema import FLOW
+from firstseen.flows.state import State
+from firstseen.simulation import floods, healthy_datagrams, healthy_tcp, reflections
+from firstseen.simulation.dice import Dice
+from firstseen.simulation.scene import Scene
+from firstseen.simulation.views import View, draw_view, observe
+
+Script = Callable[[Scene], None]
+
+HEALTHY: dict[str, Script] = {
+    script.__name__.replace("_", "-"): script
+    for script in (
+        healthy_tcp.web, healthy_tcp.crawled, healthy_tcp.gateway, healthy_tcp.idle_connections,
+        healthy_tcp.chat, healthy_tcp.pool, healthy_tcp.transfers, healthy_tcp.health_checks,
+        healthy_tcp.agents, healthy_tcp.outage,
+        healthy_datagrams.dns_server, healthy_datagrams.resolver, healthy_datagrams.ntp_server,
+        healthy_datagrams.quic, healthy_datagrams.media, healthy_datagrams.bulk_datagrams,
+        healthy_datagrams.collector, healthy_datagrams.peers, healthy_datagrams.poller,
+        healthy_datagrams.pinged, healthy_datagrams.icmp_errors, healthy_datagrams.tunnels,
+    )
+}  # fmt: skip
+
+
+class Attack(NamedTuple):
+    script: Script
+    states: tuple[State, ...]
+    """The cohorts that bear the attack's name. A sensor's other glimpses of it teach nothing."""
+    survives_sampling: bool = True
+
+
+ATTACKS = {
+    "syn-flood": Attack(floods.syn_flood, (State.HALF_OPEN, State.BARE)),
+    "synack-reflection": Attack(reflections.synack_reflection, (State.STRAY_REPLY, State.BARE)),
+    "ack-flood": Attack(floods.ack_flood, (State.STRAY_ACK,)),
+    "udp-flood": Attack(floods.udp_flood, (State.UNANSWERED,)),
+    "icmp-flood": Attack(floods.icmp_flood, (State.ICMP,)),
+    "fragment-flood": Attack(floods.fragment_flood, (State.FRAGMENT,)),
+    "connection-flood": Attack(floods.connection_flood, (State.EMPTY, State.BARE), False),
+    "http-flood": Attack(floods.http_flood, (State.CHATTY,), False),
+    "slow-http": Attack(floods.slow_http, (State.HELD,), False),
+    "smurf": Attack(reflections.smurf, (State.ICMP,)),
+    "port-scan": Attack(
+        floods.port_scan, (State.HALF_OPEN, State.STRAY_ACK, State.ODD_FLAGS, State.BARE, State.UNANSWERED)
+    ),
+    **{
+        f"{name}-amplification": Attack(
+            partial(reflections.amplification, service=service), (State.UNANSWERED,)
+        )
+        for name, service in reflections.SERVICES.items()
+    },
+}
+
+
+class Scenario(NamedTuple):
+    kind: str
+    view: View
+    flows: np.ndarray
+
+
+def _add_background(scene: Scene) -> None:
+    """Healthy traffic at the attacked target, from a trickle to many times the attack."""
+    dice = scene.dice
+    attack = sum(
+        len(part) * crowd.flow_weight * crowd.packet_weight for crowd in scene.crowds for part in crowd.parts
+    )
+    rate = max(attack * scene.sampling / scene.seconds, 1) * dice.between(0.01, 12)
+    scene.warm, scene.budget = dice.chance(0.5), 500
+    if dice.chance(0.75):
+        healthy_tcp.web(scene, min(rate / 25, 100_000))
+    else:
+        healthy_datagrams.dns_server(scene, rate / 2)
+
+
+def simulate(kind: str, view_name: str, seed: tuple[int, ...]) -> Scenario:
+    dice = Dice(seed)
+    view = draw_view(view_name, dice)
+    short = dice.chance(0.2 if kind in HEALTHY else 0.3) and kind != "slow-http"
+    scene = Scene(dice, dice.between(0.05, 2) if short else dice.random.uniform(4, 22), view.sampling)
+    if dice.chance(0.4 if kind == "port-scan" else 0.15):
+        scene.addresses = dice.pick(dice.whole(3, 254), 254)
+    if kind in HEALTHY:
+        scene.warm = dice.chance(0.5)
+        HEALTHY[kind](scene)
+        if dice.chance(0.25):  # Hosts often do two jobs.
+            scene.budget = 1000
+            dice.pick(*HEALTHY.values())(scene)
+    else:
+        ATTACKS[kind].script(scene)
+        if dice.chance(0.5):
+            _add_background(scene)
+    flows = [np.zeros(0, FLOW), *(observe(crowd, view, dice) for crowd in scene.crowds)]
+    return Scenario(kind, view, np.concatenate([part.view(np.uint8) for part in flows]).view(FLOW))
