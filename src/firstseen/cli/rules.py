@@ -1,0 +1,55 @@
+"""`firstseen rules`."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from firstseen.cli.options import WorkspaceOption
+from firstseen.cli.service_options import Config
+from firstseen.outputs.terminal import note
+
+
+def rules(
+    incident: str,
+    /,
+    *,
+    format: Literal["nftables", "gobgp", "exabgp", "bpf"] = "nftables",
+    allow: Annotated[list[str] | None, Parameter(metavar="PREFIX")] = None,
+    limit: Annotated[
+        int | None, Parameter(metavar="PPS", validator=validators.Number(gte=1, lte=10**9))
+    ] = None,
+    config: Config = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Print firewall rules for an incident.
+
+    They are never applied. Each comes with its undo command, and with the share of the attack and of the
+    target's other traffic that it matched.
+
+    Example: `firstseen rules 3fa9c2d1 --format nftables > block.nft`
+
+    Parameters
+    ----------
+    incident
+        Its id, as `firstseen incidents` lists it.
+    format
+        gobgp and exabgp are BGP FlowSpec; bpf is a filter for tcpdump and Wireshark's capture.
+    allow
+        Senders that no rule may touch. May repeat.
+    limit
+        The packets a second that a rate limit lets through. By default a tenth of the attack's peak.
+    """
+    from firstseen.api.workspace import Workspace
+    from firstseen.cli.reporting import announce
+    from firstseen.outputs.rules.formats import format_rules
+    from firstseen.outputs.rules.plan import plan_rules
+    from firstseen.service.settings import load_settings
+
+    settings = load_settings(config, allow=allow)
+    with Workspace(workspace) as store:
+        plan = plan_rules(store.incidents.get(incident), settings.allow, limit)
+        announce(store)
+    print(format_rules(plan, format))
+    if format == "bpf":
+        for text in [*plan.notes, *(rule.coverage for rule in plan.rules)]:
+            note(text)

@@ -1,0 +1,115 @@
+"""`firstseen watch`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from firstseen.cli.options import Own, Sampling, WorkspaceOption, parse_sampling
+from firstseen.cli.service_options import Config
+from firstseen.outputs.json_lines import print_json
+from firstseen.outputs.terminal import counted, note, out, paragraph
+from firstseen.outputs.wording import clock, scaled, sentence
+
+if TYPE_CHECKING:
+    from firstseen.service.events import Event, IncidentEvent
+    from firstseen.service.health import WatchHealth
+
+
+def watch(
+    sources: Annotated[list[str], Parameter(name="SOURCE")],
+    /,
+    *,
+    format: Literal["table", "json", "eve"] = "table",
+    name: str | None = None,
+    own: Own = None,
+    sampling: Sampling = None,
+    exporter: Annotated[list[str] | None, Parameter(metavar="PREFIX")] = None,
+    syslog: Annotated[str | None, Parameter(metavar="ADDRESS")] = None,
+    webhook: Annotated[str | None, Parameter(metavar="URL")] = None,
+    metrics: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
+    learn_attacks: Annotated[bool, Parameter(show_default=False)] = False,
+    config: Config = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Detect attacks in live traffic.
+
+    An incident is printed when it opens, when it changes materially, and when it goes stale or closes.
+    Ctrl-C or SIGTERM closes what is open and stops.
+
+    Example: `firstseen watch eth0 udp://127.0.0.1:2055`
+
+    Parameters
+    ----------
+    sources
+        Interfaces, udp://HOST:PORT for NetFlow, IPFIX and sFlow, logs to follow, or - for standard input.
+    format
+        json prints one incident a line, with its `event`; eve prints Suricata's alert events.
+    name
+        Tells this watch from others on the workspace. By default the host's name.
+    exporter
+        A router that may send to the flow ports. Needed beyond loopback. May repeat.
+    syslog
+        Send alerts to udp://HOST:PORT, tcp://HOST:PORT or a socket such as /dev/log.
+    webhook
+        POST alerts here as JSON.
+    metrics
+        Serve Prometheus metrics here. They need the console's token.
+    learn_attacks
+        Learn attack candidates under provisional names, without waiting for an analyst.
+    """
+    from firstseen.api.workspace import Workspace
+    from firstseen.cli.reporting import announce
+    from firstseen.service.assembly import run_watch
+    from firstseen.service.settings import load_settings
+    from firstseen.service.watch import Audience
+
+    settings = load_settings(
+        config,
+        name=name,
+        own=own,
+        exporters=exporter,
+        sampling=parse_sampling(sampling),
+        syslog={"address": syslog},
+        webhook={"url": webhook},
+        metrics={"listen": metrics},
+        triggers={"learn_attacks": learn_attacks or None},
+    )
+    with Workspace(workspace) as store:
+        announce(store, store.models.active_version())
+        _account(run_watch(sources, store, settings, Audience(partial(_show, format), note)))
+
+
+def _show(format: str, event: "Event") -> None:
+    from firstseen.service.events import SensorEvent
+
+    if format == "eve":
+        print_json([event.eve()])
+    if isinstance(event, SensorEvent):
+        note(event.message, "yellow")
+    elif format == "json":
+        print_json([event.fields()])
+    elif format == "table":
+        _print_line(event)
+
+
+def _print_line(event: "IncidentEvent") -> None:
+    from rich.text import Text
+
+    from firstseen.outputs.incidents import incident_line
+
+    incident = event.incident
+    figures = f", {scaled(incident.peak_pps)} packets/s, {scaled(incident.peak_bps, 'bit/s')} at peak"
+    line = Text.assemble(
+        (clock(event.time), "dim"), f"  {event.kind:7}  ", incident_line(incident.summary()), figures
+    )
+    out.print(line, soft_wrap=True)
+    if event.kind == "opened":
+        paragraph(sentence("; ".join(incident.reasons)), indent=21, style="dim")
+
+
+def _account(health: "WatchHealth") -> None:
+    read = counted(sum(source.read for source in health.sources), "record")
+    dropped = [*(source.dropped for source in health.sources), health.dropped]
+    skipped = [f"{count:,} {what}" for part in dropped for what, count in part.items() if count]
+    note(f"Read {read}; skipped {', '.join(skipped) or 'nothing'}.")

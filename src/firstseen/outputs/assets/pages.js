@@ -1,0 +1,84 @@
+// Draws every element that has a data-chart, and works the copy buttons.
+const charts = new Map();
+const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const si = (value) => (value == null ? "–" : short.format(value).replace("B", "G").replace("K", "k"));
+
+// A canvas cannot read light-dark(), so the browser resolves the colour first.
+function colour(element, name, opacity = 1) {
+  element.style.color = `var(--${name})`;
+  const [red, green, blue] = getComputedStyle(element).color.match(/[\d.]+/g);
+  element.style.color = "";
+  return `rgba(${red}, ${green}, ${blue}, ${opacity})`;
+}
+
+function chartOptions(element, kind, data) {
+  const axis = { stroke: colour(element, "faint"), font: "12px system-ui, sans-serif", ticks: { show: false } };
+  const grid = { stroke: colour(element, "line"), width: 1 };
+  const amounts = { ...axis, grid, size: 46, values: (_, ticks) => ticks.map(si) };
+  const series = (label, name, more) => ({
+    label, stroke: colour(element, name), points: { show: false }, value: (_, value) => si(value), ...more,
+  });
+  const fromZero = { range: (_, low, high) => [0, Math.max(high * 1.1, 1)] };
+  const clock = uPlot.fmtDate("{YYYY}-{MM}-{DD} {HH}:{mm}:{ss}");
+  const inUtc = (seconds) => uPlot.tzDate(new Date(seconds * 1e3), "Etc/UTC");
+  const day = "{MMM} {D}";
+  const labels = [[365 * 86400, "{YYYY}"], [28 * 86400, "{MMM} {YYYY}"], [86400, day], [60, "{HH}:{mm}"], [0, "{HH}:{mm}:{ss}"]];
+  const times = (plot, ticks, _, space, step) => {
+    const format = labels.find(([least]) => step >= least)[1];
+    return ticks.map((tick) => uPlot.fmtDate(step >= 3600 && step < 86400 && tick % 86400 === 0 ? day : format)(inUtc(tick)));
+  };
+  const options = {
+    width: element.clientWidth, height: 200, tzDate: inUtc, cursor: { y: false, drag: { x: false } },
+    scales: { y: fromZero, bits: fromZero },
+    axes: [{ ...axis, grid: { show: false }, size: 28, space: (_, axis, low, high, width) => Math.max(80, width / (high - low)), values: times }, amounts],
+    series: [{ label: "UTC", value: (_, seconds) => (seconds == null ? "–" : clock(inUtc(seconds))) }],
+  };
+  if (kind === "rates") {
+    options.series.push(
+      series("packets/s", "accent", { width: 2, fill: colour(element, "accent", 0.12) }),
+      series("bit/s", "second", { width: 1.5, dash: [5, 4], scale: "bits" }),
+    );
+    options.axes.push({ ...amounts, scale: "bits", side: 1, grid: { show: false }, stroke: colour(element, "second") });
+    options.axes[1].stroke = colour(element, "accent");
+    return options;
+  }
+  // Bars are stacked by drawing running totals, the tallest first.
+  const step = data[0][1] - data[0][0];
+  const paths = uPlot.paths.bars({ size: [0.8, 40], align: 1 });
+  const own = (plot, value, at, index) => (index == null ? "–" : si(value - (plot.data[at + 1]?.[index] ?? 0)));
+  options.series.push(...["high", "medium", "low"].map((name) =>
+    series(name, `${name}-bar`, { paths, width: 0, fill: colour(element, `${name}-bar`), value: own })));
+  options.scales.x = { range: (_, first, last) => [first, last + step] };
+  options.axes[1].incrs = [1, 2, 5].flatMap((n) => [0, 1, 2, 3, 4, 5, 6].map((power) => n * 10 ** power)).sort((a, b) => a - b);
+  return options;
+}
+
+function drawCharts(again = false) {
+  for (const [element, drawn] of charts) {
+    if (again || !element.isConnected || drawn.source !== element.dataset.chart) {
+      drawn.plot.destroy();
+      charts.delete(element);
+    }
+  }
+  for (const element of document.querySelectorAll("[data-chart]")) {
+    if (charts.has(element)) continue;
+    const { kind, data } = JSON.parse(element.dataset.chart);
+    const plot = new uPlot(chartOptions(element, kind, data), data, element);
+    charts.set(element, { plot, source: element.dataset.chart });
+  }
+}
+
+async function copy(button) {
+  getSelection().selectAllChildren(button.previousElementSibling);
+  // Browsers offer the clipboard only to HTTPS, localhost and files. Elsewhere the text stays selected.
+  if (!navigator.clipboard) return;
+  await navigator.clipboard.writeText(`${button.previousElementSibling.textContent}\n`);
+  getSelection().removeAllRanges();
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = "Copy"), 1500);
+}
+
+addEventListener("DOMContentLoaded", () => drawCharts());
+addEventListener("resize", () => charts.forEach(({ plot }, element) => plot.setSize({ width: element.clientWidth, height: 200 })));
+addEventListener("click", (event) => event.target.matches("[data-copy]") && copy(event.target));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawCharts(true));

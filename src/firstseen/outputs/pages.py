@@ -1,0 +1,106 @@
+"""What the console and the offline report share: template helpers, and an incident as a page shows it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from firstseen.cohorts.services import REFLECTOR_NAMES
+from firstseen.flows.addresses import Network, protocol_name, to_address
+from firstseen.flows.schema import ICMP, ICMP6, SCTP, TCP, UDP, FlowRecord
+from firstseen.flows.state import STATE_NAMES
+from firstseen.incidents.incident import Incident, to_datetime
+from firstseen.outputs.rules.formats import RULE_FORMATS, format_rules
+from firstseen.outputs.rules.plan import plan_rules
+from firstseen.outputs.wording import clock, duration, scaled
+
+ASSETS = Path(__file__).with_name("assets")
+SHOWN_FLOWS = 12
+
+
+def _lasted(summary: dict[str, Any]) -> str:
+    start, end = (datetime.fromisoformat(summary[name]) for name in ("start", "end"))
+    return duration((end - start).total_seconds())
+
+
+def port_text(protocol: int, port: int | None, is_source: bool) -> str:
+    if port is None:
+        return "any port"
+    if protocol in (ICMP, ICMP6):
+        return f"type {port}"
+    service = REFLECTOR_NAMES.get(port) if protocol == UDP else None
+    return f"{'from' if is_source else 'to'} port {port}" + (f" ({service})" if service else "")
+
+
+def environment(*packages: str) -> Environment:
+    loader = ChoiceLoader([PackageLoader(package) for package in (*packages, "firstseen.outputs")])
+    pages = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    pages.filters |= {
+        "short": scaled,
+        "number": "{:,.0f}".format,
+        "duration": duration,
+        "time": clock,
+        "protocol": lambda number: protocol_name(number).upper(),
+    }
+    pages.globals |= {
+        "lasted": _lasted,
+        "port_text": port_text,
+    }
+    return pages
+
+
+def flow_fields(flow: FlowRecord) -> dict[str, Any]:
+    protocol = int(flow["protocol"])
+    fields: dict[str, Any] = {
+        "start": to_datetime(flow["start"]).isoformat(),
+        "protocol": protocol_name(protocol),
+    }
+    for side in ("src", "dst"):
+        fields[side] = str(to_address(flow[f"{side}_high"], flow[f"{side}_low"]))
+        fields[f"{side}_port"] = int(flow[f"{side}_port"]) if protocol in (TCP, UDP, SCTP) else None
+        fields |= {name: int(flow[name]) for name in (f"{side}_packets", f"{side}_bytes")}
+    return fields | {"state": STATE_NAMES[flow["state"]], "sampling": int(flow["sampling"])}
+
+
+def sample_flows(incident: Incident, limit: int | None = None) -> list[dict[str, Any]]:
+    """Every vector has its share of the limit."""
+    each = limit and max(limit // max(len(incident.vectors), 1), 1)
+    flows = [flow_fields(flow) for vector in incident.vectors for flow in vector.sample[:each]]
+    return sorted(flows[:limit], key=lambda flow: flow["start"])
+
+
+def rate_chart(rates: np.ndarray) -> dict[str, Any]:
+    """From rows of seconds since 1970, packets/s and bits/s, in the form that charts.js draws."""
+    columns = [
+        [None if np.isnan(value) else round(value, 1) for value in column] for column in rates.T.tolist()
+    ]
+    return {"kind": "rates", "data": columns}
+
+
+def _from_and_to_zero(rates: np.ndarray) -> np.ndarray:
+    """The steps that hold nothing are not stored, and a chart must not bridge them."""
+    if not len(rates):
+        return np.zeros((0, 3))
+    times = rates[:, 0]
+    step = np.diff(times).min() if len(times) > 1 else 1
+    silent = np.setdiff1d(np.concatenate([times - step, times + step]), times)
+    filled = np.concatenate([rates, np.column_stack([silent, np.zeros((len(silent), 2))])])
+    return filled[np.argsort(filled[:, 0])]
+
+
+def incident_view(incident: Incident, allow: Sequence[Network] = ()) -> dict[str, Any]:
+    plan = plan_rules(incident, allow)
+    rates = _from_and_to_zero(incident.rates)
+    return incident.summary() | {
+        "vectors": incident.vectors,
+        "chart": rate_chart(rates[:-1] if incident.open else rates),
+        "sample": sample_flows(incident, SHOWN_FLOWS),
+        "plan": plan,
+        "rules": {name: format_rules(plan, name) for name in RULE_FORMATS},
+        "benign": False,
+    }

@@ -1,0 +1,1 @@
+"""Firewall rules for an incident. They are printed, never applied."""

@@ -1,0 +1,29 @@
+// Loaded before the page is drawn, so that the chosen theme does not flash.
+const root = document.documentElement;
+if (localStorage.theme) root.dataset.theme = localStorage.theme;
+
+addEventListener("click", (event) => {
+  if (!event.target.matches("[data-theme-switch]")) return;
+  const now = root.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  root.dataset.theme = localStorage.theme = now === "dark" ? "light" : "dark";
+  drawCharts(true);
+});
+
+function showOffline(offline) {
+  document.querySelector(".offline").hidden = !offline;
+}
+
+document.addEventListener("htmx:after:request", (event) => showOffline(event.detail.ctx.response.status >= 500));
+document.addEventListener("htmx:error", () => showOffline(true));
+document.addEventListener("htmx:after:swap", () => drawCharts());
+
+// The link that `serve` prints has the token after the #, which browsers never send to a server.
+addEventListener("DOMContentLoaded", () => {
+  const form = document.querySelector(".login");
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!token) return;
+  history.replaceState(null, "", location.pathname);
+  if (!form) return;
+  form.token.value = token;
+  form.submit();
+});

@@ -1,0 +1,86 @@
+"""A flat map of the unknown rows, beside the known classes that lie nearest to them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from firstseen.api.workspace import Workspace
+from firstseen.rows import Rows
+
+WIDTH, HEIGHT, MARGIN = 640, 400, 36
+KNOWN_CLASSES, CANDIDATES, ROWS_EACH = 7, 12, 30
+LETTER_WIDTH, LINE_HEIGHT = 7, 16
+
+
+@dataclass
+class Island:
+    name: str
+    """A class, a candidate's id, or "" for unknown rows that belong to none."""
+    known: bool
+    points: np.ndarray
+    label_at: tuple[float, float] = (0, 0)
+
+
+def _some(indexes: np.ndarray) -> np.ndarray:
+    return indexes[:: -(-len(indexes) // ROWS_EACH)]
+
+
+def _flatten(points: np.ndarray) -> np.ndarray:
+    """Multidimensional scaling keeps distances as well as two dimensions allow."""
+    from scipy.spatial.distance import pdist, squareform
+    from sklearn.manifold import smacof
+
+    start = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    flat = smacof(squareform(pdist(points)), init=(start.U * start.S)[:, :2], n_init=1, max_iter=60)[0]
+    shares = (flat - flat.min(axis=0)) / np.maximum(np.ptp(flat, axis=0), 1e-9)
+    return MARGIN + shares * (WIDTH - 2 * MARGIN, HEIGHT - 2 * MARGIN)
+
+
+def _place_labels(islands: list[Island]) -> None:
+    """Each goes above its island, or on the nearest free line."""
+    placed: list[tuple[float, float, float]] = []
+    for island in (island for island in islands if island.name):
+        half = LETTER_WIDTH * len(island.name) / 2
+        x = float(np.clip(np.median(island.points[:, 0]), half, WIDTH - half))
+        top = float(np.quantile(island.points[:, 1], 0.1)) - 10
+        for shift in sorted(range(-8, 9), key=abs):
+            y = float(np.clip(top + shift * LINE_HEIGHT, LINE_HEIGHT, HEIGHT - 4))
+            if not any(
+                abs(x - at) < half + reach and abs(y - line) < LINE_HEIGHT for at, line, reach in placed
+            ):
+                break
+        placed.append((x, y, half))
+        island.label_at = (x, y)
+
+
+def draw_map(workspace: Workspace, schema: str) -> list[Island]:
+    rows, owners = workspace.unknown_rows(schema)
+    if not len(rows):
+        return []
+    detector = workspace.models.active(schema).detector
+    ids = [candidate.id for candidate in workspace.candidates.list(schema)[:CANDIDATES]]
+    unknown = {id: rows[_some(np.flatnonzero(owners == id))] for id in (*ids, "") if np.any(owners == id)}
+    labels = detector.replay.labels
+    known = {
+        detector.classes[label]: detector.replay.rows[_some(np.flatnonzero(labels == label))]
+        for label in set(labels)
+    }
+
+    def encoded(part: Rows) -> np.ndarray:
+        return detector.encoder.encode(part).inputs
+
+    centres = np.array([encoded(part).mean(axis=0) for part in unknown.values()])
+    distances = {
+        name: np.linalg.norm(centres - encoded(part).mean(axis=0), axis=1).min()
+        for name, part in known.items()
+    }
+    nearest = sorted(known, key=distances.__getitem__)[:KNOWN_CLASSES]
+    parts = [*unknown.values(), *(known[name] for name in nearest)]
+    flat = np.split(
+        _flatten(np.concatenate([encoded(part) for part in parts])), np.cumsum([len(part) for part in parts])
+    )
+    islands = [
+        Island(name, number >= len(unknown), flat[number]) for number, name in enumerate([*unknown, *nearest])
+    ]
+    _place_labels(islands)
+    return islands

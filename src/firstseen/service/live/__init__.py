@@ -1,0 +1,1 @@
+"""Sources that never end: interfaces, flow ports, growing logs and pipes."""

@@ -1,0 +1,162 @@
+"""A log that grows, and is renamed or truncated now and then, as one stream of whole lines."""
+
+import io
+import os
+import re
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from glob import escape
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from firstseen.errors import InputError
+from firstseen.service.live.bookmark import Bookmark, fingerprint
+from firstseen.service.live.source import POLL_SECONDS, Delivery, Inlet, Source
+from firstseen.sources.logs.formats import find_reader
+from firstseen.sources.reading import Reading
+from firstseen.sources.streams import Stream
+
+COMPRESSED = (".gz", ".zst", ".xz", ".bz2")
+_DIRECTIVE = re.compile(rb"^(#\w+).*\n", re.MULTILINE)
+_ROW = re.compile(rb"^[^#\s].*\n", re.MULTILINE)
+
+
+def _rotated_copies(path: Path) -> list[Path]:
+    """Such as conn.log.1, conn.log-20270101 and conn.2027-01-01-10-00-00.log, oldest first."""
+    patterns = (f"{escape(path.name)}[._-]*", f"{escape(path.stem)}[._-][0-9]*{escape(path.suffix)}")
+    copies = {copy for pattern in patterns for copy in path.parent.glob(pattern) if copy.is_file()}
+    return sorted(
+        (copy for copy in copies if copy.suffix not in COMPRESSED), key=lambda copy: copy.stat().st_mtime
+    )
+
+
+def _header_after(bookmark: Bookmark, lines: bytes) -> dict[str, str]:
+    header = dict(bookmark.header) if bookmark.offset else {}
+    if not bookmark.offset and not lines.lstrip().startswith((b"#", b"{")):
+        header["columns"] = lines[: lines.find(b"\n") + 1].decode("latin-1")
+    if lines.startswith(b"#") or b"\n#" in lines:
+        header |= {found[1].decode(): found[0].decode("latin-1") for found in _DIRECTIVE.finditer(lines)}
+    header.pop("#close", None)
+    return header
+
+
+class Follower:
+    def __init__(self, path: Path, bookmark: Bookmark, note: Callable[[str], None]) -> None:
+        self.bookmark = bookmark
+        self._path, self._note = path, note
+        self._files = deque([io.FileIO(path)])
+        """The one being read, then those that have since had the log's name."""
+        self._find_bookmark()
+        self._preamble = "".join(self.bookmark.header.values()).encode("latin-1")
+        self._begun = False
+
+    def read(self, limit: int) -> bytes:
+        """Whole lines, or nothing if there are no new ones."""
+        self._notice_rotation()
+        if not self._begun:  # The format is told from the first read, so it must reach past the header.
+            lines = self._preamble + os.pread(self._files[0].fileno(), 1 << 20, self.bookmark.offset)
+            self._begun = len(self._files) > 1 or _ROW.search(lines) is not None
+            return self.read(limit) if self._begun else b""
+        preamble, self._preamble = self._preamble[:limit], self._preamble[limit:]
+        return preamble + self._lines(limit - len(preamble))
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()
+
+    def _lines(self, limit: int) -> bytes:
+        while True:
+            # A writer may go on with a renamed file, until it has begun the next one.
+            finished = any(os.fstat(file.fileno()).st_size for file in list(self._files)[1:])
+            descriptor, offset = self._files[0].fileno(), self.bookmark.offset
+            data = os.pread(descriptor, limit, offset)
+            lines = data[: data.rfind(b"\n") + 1] or (data if finished or len(data) == limit else b"")
+            moved = fingerprint(descriptor, offset + len(lines))
+            if not self.bookmark.fits(descriptor):
+                self._find_bookmark()
+            elif lines:
+                self.bookmark = Bookmark(offset + len(lines), moved, _header_after(self.bookmark, lines))
+                return lines + b"\n" if len(lines) < limit and not lines.endswith(b"\n") else lines
+            elif finished and limit:
+                self._files.popleft().close()
+                self.bookmark = Bookmark()
+            else:
+                return b""
+
+    def _notice_rotation(self) -> None:
+        with suppress(FileNotFoundError):
+            if not os.path.samestat(self._path.stat(), os.fstat(self._files[-1].fileno())):
+                self._files.append(io.FileIO(self._path))
+
+    def _find_bookmark(self) -> None:
+        """If the file no longer holds what was read, the rest of that is in a rotated copy."""
+        if self.bookmark.fits(self._files[0].fileno()):
+            return
+        copies = _rotated_copies(self._path)
+        for index, copy in reversed(list(enumerate(copies))):
+            with io.FileIO(copy) as file:
+                if self.bookmark.fits(file.fileno()):
+                    self._files.extendleft(map(io.FileIO, reversed(copies[index:])))
+                    return
+        self._note(
+            f"{self._path} was replaced, and no plain copy of the old one is beside it; reading the new one"
+        )
+        self.bookmark = Bookmark()
+
+
+class _Lines(io.RawIOBase):
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._read = read
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        lines = self._read(len(buffer))
+        buffer[: len(lines)] = lines
+        return len(lines)
+
+
+class LogSource(Source):
+    def __init__(self, name: str, reading: Reading, inlet: Inlet, bookmarks: Path) -> None:
+        super().__init__(name, reading, inlet)
+        path = Path(name).absolute()
+        self._saved = bookmarks / f"{sha256(os.fsencode(path)).hexdigest()[:16]}.json"
+        self._follower = Follower(path, Bookmark.load(self._saved), reading.on_note)
+        self._marked: Bookmark | None = None
+
+    def read(self) -> None:
+        try:
+            stream = Stream(self.name, _Lines(self._next_lines), lambda count: None, is_file=False)
+            if not stream.head:
+                return
+            if (read_log := find_reader(stream)) is None:
+                raise InputError(f"{self.name}: is not a flow log of a known format")
+            for batch in read_log(stream, self.reading):
+                self.emit([batch])
+                self._marked = self._marked or Bookmark()
+            if stream.damage:
+                raise InputError(f"{self.name}: cannot be read: {stream.damage}")
+            self._mark()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self._follower.close()
+
+    def _mark(self) -> None:
+        if self._marked and self._marked is not self._follower.bookmark:
+            self._marked = self._follower.bookmark
+            self.inlet.deliveries.put(Delivery(self, bookmark=partial(self._marked.save, self._saved)))
+
+    def _next_lines(self, limit: int) -> bytes:
+        self._mark()  # A reader that asks for more has passed on all that it was given.
+        while not self.inlet.stopping.is_set():
+            if lines := self._follower.read(limit):
+                return lines
+            self.tick()
+            self.inlet.stopping.wait(POLL_SECONDS)
+        return b""

@@ -1,0 +1,87 @@
+"""A capture or log that comes through a pipe."""
+
+import fcntl
+import io
+import select
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from firstseen.service.live.overload import Governor
+from firstseen.service.live.source import MAX_TICK, POLL_SECONDS, Inlet, Source, wall_time
+from firstseen.sources.captures.frames import is_capture
+from firstseen.sources.captures.reader import CaptureReader
+from firstseen.sources.inputs import read_streams
+from firstseen.sources.reading import Reading
+from firstseen.sources.streams import Stream
+
+PIPE_BYTES = 1 << 20
+SMALL_READ_BYTES, GATHER_SECONDS = 1 << 15, 0.005
+
+
+class Patient(io.RawIOBase):
+    """Reads a pipe. While it is empty, `keep_waiting` is asked ten times a second."""
+
+    def __init__(self, file: io.FileIO, keep_waiting: Callable[[bool], bool]) -> None:
+        self.waited_seconds = 0.0
+        self._file, self._keep_waiting, self._last_count = file, keep_waiting, 0
+        with suppress(OSError, AttributeError):  # Only Linux can, and only on a pipe.
+            fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        ready = True
+        while self._keep_waiting(not ready):
+            started = time.monotonic()
+            if self._last_count < SMALL_READ_BYTES:
+                time.sleep(GATHER_SECONDS)  # One packet a read would cost a batch a packet.
+            ready = bool(select.select([self._file], [], [], POLL_SECONDS)[0])
+            self.waited_seconds += time.monotonic() - started
+            if ready:
+                self._last_count = self._file.readinto(buffer) or 0
+                return self._last_count
+        return 0
+
+
+class PipeSource(Source):
+    def __init__(
+        self, name: str, reading: Reading, inlet: Inlet, file: io.FileIO, sensor: str = "capture"
+    ) -> None:
+        super().__init__(name, reading, inlet)
+        self._file, self._sensor = file, sensor
+        self._input = Patient(file, self._keep_waiting)
+        self._reader: CaptureReader | None = None
+        self._governor = Governor()
+
+    def read(self) -> None:
+        with self._file:
+            stream = Stream(self.name, self._input, lambda count: None, is_file=False)
+            if not is_capture(stream.head):
+                if stream.head or not self.inlet.stopping.is_set():
+                    self.emit(read_streams([stream], self.reading))
+                return
+            self._reader = CaptureReader(self.reading, self._sensor)
+            self.emit(self._reader.read(stream))
+            self.emit(self._reader.finish())
+
+    def _keep_waiting(self, idle: bool) -> bool:
+        if self._reader and self._reader.last_time:
+            self._govern(self._reader)
+        if idle:
+            self.tick()
+        return not self.inlet.stopping.is_set()
+
+    def tick(self) -> None:
+        if self._reader is None:
+            super().tick()
+        elif self._reader.last_time and (silence := self.silence()):
+            self.emit(self._reader.advance(self._reader.last_time + min(silence, MAX_TICK)), arrived=False)
+            if silence >= MAX_TICK:
+                self.rest()
+
+    def _govern(self, reader: CaptureReader) -> None:
+        self._governor.observe(wall_time(), self._input.waited_seconds, reader.last_time)
+        self.keep_one_in = reader.keep_one_in = self._governor.keep_one_in

@@ -1,0 +1,21 @@
+"""The one secret that the console, the API and the metrics ask for."""
+
+import os
+import secrets
+
+from firstseen.api.workspace import Workspace
+
+VARIABLE = "FIRSTSEEN_TOKEN"
+
+
+def find_token(workspace: Workspace) -> str:
+    return os.environ.get(VARIABLE, "").strip() or workspace.database.setting("token", secrets.token_urlsafe)
+
+
+def same_secret(offered: str, secret: str) -> bool:
+    return secrets.compare_digest(offered.encode(errors="replace"), secret.encode(errors="replace"))
+
+
+def bears_token(authorization: str | None, token: str) -> bool:
+    scheme, _, offered = (authorization or "").partition(" ")
+    return scheme.lower() == "bearer" and same_secret(offered.strip(), token)

@@ -1,0 +1,108 @@
+"""Paper 000's update triggers: when a watch looks for new kinds among the unknown rows."""
+
+import multiprocessing
+import os
+import signal
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+
+from firstseen.api.workspace import Workspace
+from firstseen.errors import FirstseenError
+from firstseen.flows.schema import SECOND
+from firstseen.rows import BENIGN
+from firstseen.service.live.source import wall_time
+from firstseen.service.settings import Triggers
+from firstseen.workspace.location import Location
+from firstseen.workspace.watches import WatchStore
+
+DRIFT_ROWS = 50
+"""The unknown share is taken over this many judged rows."""
+DRIFT_MEMORY = 0.9
+MIN_PAUSE_SECONDS, RETRY_SECONDS = 60, 5
+PROVISIONAL = "provisional"
+
+
+class Trigger:
+    """The paper's third trigger, a loss of accuracy, needs labels. A rising unknown share stands in."""
+
+    def __init__(self, settings: Triggers, now_seconds: float) -> None:
+        self._settings = settings
+        self._ran_at, self._unknown_then = now_seconds, 0
+        self._stretch_began = (0, 0)
+        self._usual_share = 0.0
+        self._drift: str | None = None
+
+    def reason(self, now_seconds: float, judged: int, unknown: int) -> str | None:
+        """Why discovery is due, given the watch's running totals of rows."""
+        if (rows := judged - self._stretch_began[0]) >= DRIFT_ROWS:
+            share = (unknown - self._stretch_began[1]) / rows
+            if share >= self._usual_share + self._settings.unknown_share_rise:
+                self._drift = f"the unknown share rose from {self._usual_share:.0%} to {share:.0%}"
+            self._usual_share += (1 - DRIFT_MEMORY) * (share - self._usual_share)
+            self._stretch_began = (judged, unknown)
+        if unknown - self._unknown_then >= self._settings.unknown_rows:
+            return f"{unknown - self._unknown_then:,} new unknown rows"
+        on_time = now_seconds >= self._ran_at + 60 * self._settings.every_minutes
+        return self._drift or ("it is time" if on_time else None)
+
+    def reset(self, now_seconds: float, unknown: int) -> None:
+        self._ran_at, self._unknown_then, self._drift = now_seconds, unknown, None
+
+
+def discover_and_learn(workspace: Workspace, learn_attacks: bool, note: Callable[[str], None]) -> None:
+    candidates = workspace.discover("traffic")
+    note(f"discovery found {len(candidates)} candidate{'' if len(candidates) == 1 else 's'}")
+    for candidate in candidates if learn_attacks else ():
+        if candidate.nearest == BENIGN:
+            note(f"candidate {candidate.id} is most like benign traffic, so it waits for an analyst")
+            continue
+        name = f"{PROVISIONAL}-{candidate.id}"
+        try:
+            workspace.learn(candidate.id, name)
+            note(f"learned candidate {candidate.id} as {name}")
+        except FirstseenError as error:
+            note(f"candidate {candidate.id} waits for an analyst: {error}")
+
+
+def _work(location: Location, learn_attacks: bool, notes: Connection) -> None:
+    os.nice(10)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        with Workspace(location) as workspace:
+            discover_and_learn(workspace, learn_attacks, notes.send)
+    except FirstseenError as error:
+        notes.send(f"discovery failed: {error}")
+
+
+class BackgroundDiscovery:
+    """Runs in a process of its own, which takes its memory with it and never holds up detection."""
+
+    def __init__(self, workspace: Workspace, settings: Triggers, note: Callable[[str], None]) -> None:
+        self._workspace, self._settings, self._note = workspace, settings, note
+        self._trigger = Trigger(settings, time.monotonic())
+        self._process: BaseProcess | None = None
+        self._notes, self._child_notes = multiprocessing.Pipe(duplex=False)
+        self._next_try = 0.0
+
+    def poll(self, judged: int, unknown: int) -> None:
+        while self._notes.poll():
+            self._note(self._notes.recv())
+        now = time.monotonic()
+        reason = self._trigger.reason(now, judged, unknown)
+        if not reason or now < self._next_try or (self._process and self._process.is_alive()):
+            return
+        self._next_try = now + RETRY_SECONDS
+        pause = min(MIN_PAUSE_SECONDS, 60 * self._settings.every_minutes)
+        if WatchStore(self._workspace.database).claim_discovery(wall_time() - int(pause * SECOND)):
+            self._trigger.reset(now, unknown)
+            self._note(f"looking for new kinds: {reason}")
+            job = (self._workspace.database.location, self._settings.learn_attacks, self._child_notes)
+            self._process = multiprocessing.get_context("spawn").Process(target=_work, args=job, daemon=True)
+            self._process.start()
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.join()
