@@ -30,6 +30,8 @@ def read(data):
         f"Monthly report,,\n\n{CLEAN}".encode(),
         f"sep=,\n{CLEAN}".encode(),
         CLEAN.replace("b,", "host,rate,count\nb,").encode(),
+        CLEAN.replace("count\n", "count\n,per s,\n").encode(),
+        f"{CLEAN}Total,1237.75,8\n".encode(),
         CLEAN.rstrip().encode(),
     ],
 )

@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING
 
@@ -60,10 +61,10 @@ def decode(head: bytes) -> tuple[str, str]:
 def sniff(head: bytes) -> Layout | None:
     """The layout of the table that starts with these bytes, or None if they are not delimited text."""
     text, encoding = decode(head)
-    lines = io.StringIO(text, newline=None).read().split("\n")[:300]
+    lines = io.StringIO(text, newline=None).readlines()[:300]
     if text.count("\0") > len(lines) or text.lstrip()[:2] in ('{"', "[{", "[\n", "{\n"):
         return None
-    splits = {separator: [_cells(line, separator) for line in lines] for separator in "\t;|,"}
+    splits = {separator: _split(lines, separator) for separator in "\t;|,"}
     separator = max(splits, key=lambda separator: _regularity(splits[separator]))
     rows = splits[separator]
     width = _usual_width(rows)
@@ -77,9 +78,14 @@ def sniff(head: bytes) -> Layout | None:
     return Layout(encoding, separator, len(header) if header else width, header, lines_above, mark)
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    """One list of cells per line. A row with quoted line breaks is followed by empty lists."""
+    reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=True), []
+    with suppress(csv.Error):  # A field past the module's limit: the rows before it will do.
+        for cells in reader:
+            rows.append([cell.strip() for cell in cells])
+            rows += [[]] * (reader.line_num - len(rows))
+    return rows
 
 
 def _usual_width(rows: list[list[str]]) -> int:
@@ -105,8 +111,15 @@ def _find_header(rows: list[list[str]], width: int) -> tuple[tuple[str, ...] | N
         return None, full[0]
     # Rows of group names or of units repeat themselves, and the header does not.
     header = max(above, key=lambda i: len(set(filter(None, rows[i]))))
-    sparse = 2 * len(set(filter(None, rows[above[-1]]))) <= width
-    return tuple(rows[header]), (above[-1] if sparse else header) + 1
+    below = range(header + 1, first_data or 0)
+    units = [i for i in below if _holds_units(rows[i], rows[first_data or 0])]
+    return tuple(rows[header]), max([header, *units]) + 1
+
+
+def _holds_units(row: list[str], data: list[str]) -> bool:
+    """Whether a row with no number has words above numbers, or is blank but for absent values."""
+    above_numbers = (cell for cell, value in zip(row, data, strict=False) if _NUMBER.fullmatch(value))
+    return any(cell and not re.match(_ABSENT, cell) for cell in above_numbers) or set(row) <= {"", "-"}
 
 
 def _decimal_mark(cell: str) -> str | None:
@@ -129,7 +142,7 @@ def frames(stream: IO[bytes], layout: Layout) -> Iterator["pl.DataFrame"]:
 
 
 def parse(lines: bytes, layout: Layout) -> "pl.DataFrame":
-    """Whole UTF-8 lines as text columns named "0", "1", ..., less empty rows and repeats of the header."""
+    """Whole UTF-8 lines as text columns named "0", "1", ..., less empty rows, totals and repeated headers."""
     import polars as pl
 
     names = [str(i) for i in range(layout.width + 1)]
@@ -151,6 +164,7 @@ def parse(lines: bytes, layout: Layout) -> "pl.DataFrame":
         start = layout.separator.join(cell or "" for cell in long.row(0))[:60]
         raise InputError(f"the row that starts {start!r} has more than the table's {layout.width} fields")
     data = pl.any_horizontal(pl.col(names[1:]).is_not_null())
+    data &= ~pl.first().str.contains("(?i)^(grand )?totals?:?$").fill_null(False)
     if layout.header:
         named = [(str(i), name) for i, name in enumerate(layout.header) if name][-3:]
         data &= ~pl.all_horizontal(pl.col(i).eq_missing(name) for i, name in named)
@@ -196,7 +210,7 @@ def seconds(column: "pl.Series", day_first: bool | None = None) -> "pl.Series":
     text = column.cast(pl.String)
     epoch = text.str.replace(",", ".").cast(pl.Float64, strict=False)
     if epoch.count() and 2 * epoch.count() >= text.count():
-        usual = abs(epoch.median() or 0)  # type: ignore[arg-type]
+        usual = epoch.abs().drop_nulls().sort()[epoch.count() // 2]
         return epoch / next((unit for unit in (1e9, 1e6, 1e3) if usual > 1e8 * unit), 1)
     text = text.str.replace(r"(\d)T(\d)", "${1} ${2}").str.replace(r"(:\d\d),(\d)", "${1}.${2}")
     text = text.str.replace(r"^(\w+)[/. -](\w+),?[/. -](\d+),?", "${1}-${2}-${3}").str.replace(" ?UTC$", "")

@@ -122,7 +122,11 @@ def test_labels_that_differ_in_case_are_one(write):
     table = read_tables([path]).for_training()
     assert table.labels.tolist() == ["benign", "flood", "flood", "flood"]
     assert table.notes == ("Left out 1 of 5 rows, which have no label.",)
-    assert set(read_into([path], [table.rows.schema], classes=["Flood"]).labels) == {"benign", "Flood", ""}
+    assert set(read_into([path], {table.rows.schema: Choices(classes=("Flood",))}).labels) == {
+        "benign",
+        "Flood",
+        "",
+    }
 
 
 def test_the_input_picks_its_schema_whatever_its_order_and_format(write, tmp_path):

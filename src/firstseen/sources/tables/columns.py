@@ -19,7 +19,9 @@ _LABEL = re.compile(
     r"(attack|traffic|class|detailed|binary|multi)?(labels?|class|(sub)?category)\d?|y|target|outcome|xattack"
     r"|(is)?(attack|malicious|anomaly)|attack(cat|type|name|family|map|flag)|label(binary|multi|name|encoded)"
 )
-_TIME = re.compile(r".*timestamp|(date|time|datetime|ts|[sl]time|(start|end)(time|date)?|(first|last)seen)")
+_TIME = re.compile(
+    r".*timestamp|(when|date|time|datetime|ts|[sl]time|(start|end)(time|date)?|(first|last)seen)"
+)
 _BY_NAME = {
     "an identifier": r"|id|uid|uuid|no|idx|index|row(id|number)?|unnamed\d*|(flow|session|record|event)id",
     "an address": r"(src|dst|dest|source|destination|[sd]|client|server)?(ip|addr|address|ipaddr(ess)?|mac)"
@@ -45,6 +47,8 @@ class Choices:
     ignore: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     """Columns to use as features although they look like identifiers, addresses, ports or times."""
+    classes: tuple[str, ...] = ()
+    """A label that differs from one of these only in letter case takes its spelling."""
     one_in: int = 1
     """Above 1, only every so many rows are kept."""
 
@@ -88,9 +92,10 @@ def find_time(file: TableFile) -> int | None:
     return next((i for i, name in enumerate(file.columns) if _TIME.fullmatch(key(name))), None)
 
 
-def find_features(file: TableFile, label: int | None, choices: Choices) -> tuple[Schema, dict[str, str]]:
+def find_features(file: TableFile, choices: Choices) -> tuple[Schema, dict[str, str]]:
     """The schema of a table to train on, and the columns that are left out, each with the reason."""
     ignored, kept = ({named_position(file, n) for n in names} for names in (choices.ignore, choices.keep))
+    label = find_label(file, choices)
     used: dict[str, int] = {}
     dropped = {}
     for i, typed in enumerate(file.columns):

@@ -1,6 +1,6 @@
 """Reads tables into rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,24 +31,16 @@ def read_tables(inputs: Sequence[Input], choices: Choices = _AS_FOUND) -> Table:
     return _Reading(choices).read(inputs)
 
 
-def read_into(
-    inputs: Sequence[Input],
-    schemas: Sequence[Schema],
-    choices: Choices = _AS_FOUND,
-    classes: Sequence[str] = (),
-) -> Table:
-    """Reads tables for a model to judge, into whichever of `schemas` the first one is meant for.
-
-    Labels that differ from one of `classes` only in letter case take its spelling.
-    """
-    return _Reading(choices, schemas, classes).read(inputs)
+def read_into(inputs: Sequence[Input], schemas: Sequence[Schema] | Mapping[Schema, Choices]) -> Table:
+    """Reads tables for a model to judge, into whichever of `schemas` the first one is meant for."""
+    offered = schemas if isinstance(schemas, Mapping) else dict.fromkeys(schemas, _AS_FOUND)
+    return _Reading(_AS_FOUND, offered).read(inputs)
 
 
 @dataclass
 class _Reading:
     choices: Choices
-    schemas: Sequence[Schema] | None = None
-    classes: Sequence[str] = ()
+    schemas: Mapping[Schema, Choices] | None = None
     schema: Schema | None = None
     label_column: str | None = None
     dropped: dict[str, str] = field(default_factory=dict)
@@ -69,7 +61,7 @@ class _Reading:
         frame = pl.concat(self.blocks, rechunk=False)
         return Table(
             _rows(frame, self.schema),
-            unify(frame[" label"], self.choices.benign_label, self.classes),
+            unify(frame[" label"], self.choices.benign_label, self.choices.classes),
             frame[" time"].to_numpy(),
             tuple(self.names),
             frame[" input"].to_numpy(),
@@ -95,8 +87,8 @@ class _Reading:
                         self.notes.append(f"Passed over {path}, which is not a table.")
 
     def _add(self, file: TableFile, name: str) -> int:
+        schema = self.schema = self.schema or self._choose_schema(file, name)
         label = columns.find_label(file, self.choices)
-        schema = self.schema = self.schema or self._choose_schema(file, label, name)
         if missing := columns.missing_features(file, schema):
             raise InputError(
                 f"it lacks these features of the {schema.name} schema: {columns.listed(missing)}"
@@ -109,18 +101,18 @@ class _Reading:
                 raise InputError(f"the input passes the limit of {MOST_CELLS:,} numbers. Split or sample it")
             labels = _labels(file, frame, label).alias(" label")
             times = self._times(file, frame, name).alias(" time")
-            origin = {" input": len(self.names), " row": pl.int_range(count, count + len(frame))}
+            origin = {" input": pl.lit(len(self.names)), " row": pl.int_range(count, count + len(frame))}
             block = _features(file, frame, schema, count).with_columns(labels, times, **origin)
             self.blocks.append(block.gather_every(self.choices.one_in))
             count += len(frame)
         self.names.append(name)
         return count
 
-    def _choose_schema(self, file: TableFile, label: int | None, name: str) -> Schema:
+    def _choose_schema(self, file: TableFile, name: str) -> Schema:
         if self.schemas is None:
-            found, self.dropped = columns.find_features(file, label, self.choices)
+            found, self.dropped = columns.find_features(file, self.choices)
             return found
-        picked = columns.pick_schema(file, self.schemas)
+        picked = columns.pick_schema(file, list(self.schemas))
         if picked is None:
             kind = f"the {file.dialect.schema.name} schema" if file.dialect else "a table with its columns"
             others = (
@@ -129,6 +121,7 @@ class _Reading:
             raise InputError(
                 f"there is no model for {kind}{others}. Train one on labelled rows: firstseen train {name}"
             )
+        self.choices = self.schemas[picked]
         return picked
 
     def _times(self, file: TableFile, frame: pl.DataFrame, name: str) -> pl.Series:
