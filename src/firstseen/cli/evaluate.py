@@ -1,0 +1,120 @@
+"""`firstseen evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from firstseen.cli.options import Inputs, WorkspaceOption
+from firstseen.cli.table_options import BenignLabel, LabelColumn, require_writable
+from firstseen.errors import InputError
+from firstseen.outputs.json_lines import print_json
+from firstseen.outputs.terminal import counted, note, say
+from firstseen.rows import BENIGN, UNKNOWN
+
+if TYPE_CHECKING:
+    from firstseen.model.detector import Detector
+    from firstseen.model.evaluation import Evaluation
+    from firstseen.sources.tables.table import Table
+
+
+def evaluate(
+    inputs: Inputs,
+    /,
+    *,
+    model: Annotated[Path | None, Parameter(metavar="FILE")] = None,
+    format: Literal["table", "json"] = "table",
+    report: Annotated[Path | None, Parameter(metavar="FILE.html")] = None,
+    label_column: LabelColumn = None,
+    benign_label: BenignLabel = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Measure a model on labelled tables.
+
+    A label that the model does not know should be called unknown. Nothing is recorded.
+
+    Example: firstseen evaluate KDDTest+.txt --report kdd.html
+
+    Parameters
+    ----------
+    model
+        A model file, in place of the workspace's active model.
+    format
+        With json, one object.
+    report
+        Also write an offline page with the confusion matrix, score histograms and ROC curve.
+    """
+    from firstseen.model.evaluation import Evaluation
+    from firstseen.outputs.evaluation import evaluation_charts, summary_grids
+    from firstseen.outputs.figures import write_page
+    from firstseen.outputs.grids import print_grids
+
+    require_writable([*inputs, *filter(None, [model])], report)
+    name, detector, table = _model_and_table(inputs, model, workspace, label_column, benign_label)
+    evaluation = Evaluation.of(detector.classes, table.labels, detector.judge(table.rows))
+    summary = {"model": name, "schema": detector.schema.name} | _summary(detector, table, evaluation)
+    seen = summary["rows_in_training"]
+    overlap = "The model does not record its rows" if seen is None else f"{seen:,} also occurred in training"
+    headline = (
+        f"{counted(len(table), 'row')}, at a false-alarm budget of {detector.false_alarms:g}. {overlap}."
+    )
+    if report:
+        write_page(
+            report, f"Evaluation of {name}", headline, summary_grids(summary) + evaluation_charts(evaluation)
+        )
+    if format == "json":
+        print_json([summary])
+    else:
+        print_grids(summary_grids(summary))
+        say(headline)
+
+
+def _model_and_table(
+    inputs: list[Path],
+    model: Path | None,
+    workspace: str | None,
+    label_column: str | None,
+    benign_label: str | None,
+) -> tuple[str, "Detector", "Table"]:
+    from firstseen.api.workspace import Workspace
+    from firstseen.cli.reporting import announce
+    from firstseen.model.file import load
+    from firstseen.sources.tables.columns import Choices
+    from firstseen.sources.tables.read import read_into
+
+    store = None
+    if model:
+        models = [(str(model), load(model))]
+    else:
+        with Workspace(workspace) as store:
+            active = map(store.models.active, store.models.schemas()[1:])  # The first is for traffic.
+            models = [(str(version), detector) for version, detector in active]
+    choices = {
+        detector.schema: Choices(
+            label_column or detector.notes.get("label_column"),
+            benign_label or detector.notes.get("benign_label"),
+            classes=detector.classes,
+        )
+        for _, detector in models
+    }
+    table = read_into(inputs, choices).labelled()
+    name, detector = models[list(choices).index(table.rows.schema)]
+    announce(store, name)
+    for text in table.notes:
+        note(text, "yellow")
+    labels = set(table.labels.tolist())
+    if BENIGN not in labels and "0" in labels - set(detector.classes):
+        raise InputError("the labels are numbers that the model does not know. Say which is --benign-label")
+    return name, detector, table
+
+
+def _summary(detector: "Detector", table: "Table", evaluation: "Evaluation") -> dict[str, Any]:
+    from firstseen.model.explanation import unlikely_features
+
+    seen = int(detector.has_seen(table.rows).sum()) if len(detector.seen) else None
+    summary = evaluation.summary()
+    for label, figures in summary["classes"].items():
+        rejected = table.rows[(table.labels == label) & (evaluation.verdict == UNKNOWN)]
+        if features := unlikely_features(detector, rejected):
+            figures["unlikely_features"] = features
+    return {"false_alarms": detector.false_alarms, "rows_in_training": seen, **summary}

@@ -1,0 +1,121 @@
+"""How well verdicts match labels, as closed-set, open-set and attack-or-not figures.
+
+A figure that the rows do not define, such as a recall over no rows, is None.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from firstseen.rows import BENIGN, UNKNOWN
+
+
+def share(hits: np.ndarray) -> float | None:
+    return float(hits.mean()) if len(hits) else None
+
+
+def binary_scores(truth: np.ndarray, called: np.ndarray) -> dict[str, float | None]:
+    precision, recall = share(truth[called]), share(called[truth])
+    positives = int(truth.sum() + called.sum())
+    return {
+        "accuracy": share(truth == called),
+        "precision": precision,
+        "recall": recall,
+        "f1": 2 * int((truth & called).sum()) / positives if positives else None,
+        "fowlkes_mallows": None if recall is None else ((precision or 0) * recall) ** 0.5,
+        "false_alarm_rate": share(called[~truth]),
+    }
+
+
+def roc_curve(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The false and true positive rates at each distinct score."""
+    if truth.all() or not truth.any():
+        return None
+    values, ranks = np.unique(-scores, return_inverse=True)
+    false, true = (
+        np.bincount(ranks[side] + 1, minlength=len(values) + 1).cumsum() for side in (~truth, truth)
+    )
+    return false / false[-1], true / true[-1]
+
+
+def auroc(truth: np.ndarray, scores: np.ndarray) -> float | None:
+    curve = roc_curve(truth, scores)
+    return None if curve is None else float(np.trapezoid(curve[1], curve[0]))
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """One value per row, but for `classes`, the labels that the model knows."""
+
+    classes: Sequence[str]
+    labels: np.ndarray
+    verdict: np.ndarray
+    nearest: np.ndarray
+    novelty: np.ndarray
+    attack_score: np.ndarray
+    """Ranks rows from surely benign, through known attacks, to unknown."""
+
+    @classmethod
+    def of(cls, classes: Sequence[str], labels: np.ndarray, verdicts: Any) -> "Evaluation":
+        """`verdicts` has `verdict`, `nearest`, `novelty`, and `probabilities` in the order of `classes`."""
+        doubt = 1 - verdicts.probabilities[:, [name == BENIGN for name in classes]].sum(1, dtype=np.float64)
+        strangeness = np.unique(verdicts.novelty, return_inverse=True)[1] / len(labels)
+        score = np.where(verdicts.verdict == UNKNOWN, 1 + strangeness, doubt + 1e-6 * strangeness)
+        return cls(classes, labels, verdicts.verdict, verdicts.nearest, verdicts.novelty, score)
+
+    @property
+    def known(self) -> np.ndarray:
+        return np.isin(self.labels, self.classes)
+
+    def attack_or_not(self) -> dict[str, float | None]:
+        """An unknown row counts as an attack."""
+        truth = self.labels != BENIGN
+        return binary_scores(truth, self.verdict != BENIGN) | {"auroc": auroc(truth, self.attack_score)}
+
+    def per_class(self) -> dict[str, dict[str, Any]]:
+        """Precision, recall and F1 are those of `nearest`, among the rows whose label the model knows."""
+        known, figures = self.known, {}
+        for label in self._in_order(self.labels):
+            own = self.labels == label
+            scores = binary_scores(own[known], (self.nearest == label)[known])
+            figures[label] = {
+                "rows": int(own.sum()),
+                "known": label in self.classes,
+                **{name: scores[name] for name in ("recall", "precision", "f1", "fowlkes_mallows")},
+                "called_unknown": share(self.verdict[own] == UNKNOWN),
+                "called_benign": share(self.verdict[own] == BENIGN),
+            }
+        return figures
+
+    def summary(self) -> dict[str, Any]:
+        known, classes = self.known, self.per_class()
+        scored = [figures for figures in classes.values() if figures["known"]]
+        return {
+            "rows": len(self.labels),
+            "accuracy": share((self.nearest == self.labels)[known]),
+            **{
+                f"macro_{name}": share(np.array([figures[name] or 0.0 for figures in scored]))
+                for name in ("precision", "recall", "f1", "fowlkes_mallows")
+            },
+            "known_detection_rate": share(self.verdict[known] != UNKNOWN),
+            "unknown_detection_rate": share(self.verdict[~known] == UNKNOWN),
+            "auroc": auroc(~known, self.novelty),
+            "attack_or_not": self.attack_or_not(),
+            "classes": classes,
+        }
+
+    def confusion(self) -> tuple[list[str], list[str], np.ndarray]:
+        """The labels, the verdicts, and the count of rows for each pair. Known classes come first."""
+        labels, verdicts = self._in_order(self.labels), self._in_order(self.verdict)
+        pairs = Counter(zip(self.labels.tolist(), self.verdict.tolist(), strict=True))
+        return (
+            labels,
+            verdicts,
+            np.array([[pairs[label, verdict] for verdict in verdicts] for label in labels]),
+        )
+
+    def _in_order(self, names: np.ndarray) -> list[str]:
+        return sorted(np.unique(names).tolist(), key=lambda name: (name not in self.classes, name != BENIGN))
