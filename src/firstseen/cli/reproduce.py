@@ -1,0 +1,53 @@
+"""`firstseen reproduce`."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from firstseen.cli.table_options import Seeds, map_with_progress, require_writable, showing_stages
+from firstseen.outputs.terminal import note, paragraph, say
+
+
+def reproduce(
+    study: Literal["stagewise", "density", "sgan", "cascade", "default"],
+    /,
+    *,
+    data: Annotated[Path, Parameter(metavar="DIR")],
+    seeds: Seeds = 3,
+    report: Annotated[Path | None, Parameter(metavar="FILE.html")] = None,
+) -> None:
+    """Rerun a paper's experiments.
+
+    Prints the paper's figures beside those of its recipe, `default` and a random forest. It takes minutes.
+
+    Example: firstseen reproduce cascade --data ~/datasets
+
+    Parameters
+    ----------
+    study
+        A paper, by its recipe, or default for that recipe on every task.
+    data
+        A folder that holds the public data sets, at any depth.
+    report
+        Also write an offline page. For density it has the histograms and radar charts.
+    """
+    from firstseen.outputs.figures import write_page
+    from firstseen.outputs.grids import print_grids
+    from firstseen.studies.study import HOW_JUDGED, HOW_TO_READ
+
+    require_writable([], report)
+    chosen = import_module(f"firstseen.studies.{study}").study(data, seeds)
+    with showing_stages("Reproducing") as show:
+        findings = chosen.run(map_with_progress(show))
+    figures = chosen.figures(findings)
+    introduction = f"{chosen.introduction} Seeds: {seeds}. {HOW_TO_READ} {HOW_JUDGED}"
+    if report:
+        write_page(report, chosen.title, introduction, figures)
+    elif any(found.charts for found in findings):
+        note("The charts need --report FILE.html.")
+    say(chosen.title, "bold")
+    paragraph(introduction)
+    say()
+    print_grids(figures)

@@ -1,0 +1,41 @@
+"""Stands in for the analyst: it names each candidate by the commonest true label of its rows."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from firstseen.discovery.discover import Discovery, discover
+from firstseen.model.detector import Detector
+from firstseen.rows import UNKNOWN
+from firstseen.sources.tables.table import Table
+from firstseen.studies.methods import Model
+
+
+@dataclass(frozen=True)
+class Named:
+    name: str
+    members: Table
+
+    @property
+    def purity(self) -> float:
+        return float((self.members.labels == self.name).mean())
+
+
+def flagged(model: Model, table: Table) -> Table:
+    return table[model.judge(table.rows).verdict == UNKNOWN]
+
+
+def name_candidates(detector: Detector, unknown: Table, settings: Discovery | None = None) -> list[Named]:
+    """Largest first."""
+    tables = (unknown[cluster.members] for cluster in discover(detector, unknown.rows, settings))
+    return [Named(Counter(table.labels.tolist()).most_common(1)[0][0], table) for table in tables]
+
+
+def lessons_from(candidates: list[Named]) -> dict[str, Table]:
+    """Candidates of one name make one lesson. Their stray rows are taught under that name too."""
+    lessons = {}
+    for name in dict.fromkeys(candidate.name for candidate in candidates):
+        rows = Table.concatenate([candidate.members for candidate in candidates if candidate.name == name])
+        lessons[name] = replace(rows, labels=np.full(len(rows), name))
+    return lessons

@@ -1,0 +1,66 @@
+"""The cascade paper's four models, on the 40 classes of both NSL-KDD files, split again 80 to 20."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from firstseen.rows import BENIGN
+from firstseen.sources.tables.table import Table
+from firstseen.studies.datasets import kdd_test, kdd_train, split
+from firstseen.studies.methods import DEFAULT, FOREST, evaluate, fit
+from firstseen.studies.study import Findings, Sheet, Study
+from firstseen.training.recipes import Recipe, load_recipe
+
+_MODELS = {
+    "single": (99.16, 99.12, 160),
+    "single, duplicated": (99.22, 99.2, 114),
+    "cascade, plain": (99.34, 99.57, 78),
+    "cascade": (99.42, 99.67, 39),
+}
+_ROWS = ("accuracy", "weighted F1", "attacks called normal")
+
+CLASSES = Sheet(
+    "Table 3 and figures 8 and 9: the nearest of 40 classes",
+    "The paper does not say how its F1 is averaged, and its figures for the cascades are above their "
+    "accuracy.",
+    {model: dict(zip(_ROWS, figures, strict=True)) for model, figures in _MODELS.items()},
+)
+
+
+def study(folder: Path, seeds: int) -> Study:
+    methods = (*_MODELS, DEFAULT, FOREST)
+    return Study(
+        "A cascaded approach with data augmentation",
+        "NSL-KDD (Tavallaee and others, 2009): KDDTrain+ and KDDTest+ together, with a fifth of each class "
+        "held out and no row on both sides. `cascade` is the paper's model 4.",
+        [CLASSES],
+        [partial(forty_classes, method, folder, seed) for method in methods for seed in range(seeds)],
+    )
+
+
+def forty_classes(method: str, folder: Path, seed: int) -> Findings:
+    known, test = split(Table.concatenate([kdd_train(folder), kdd_test(folder)]), 5, seed)
+    scored = evaluate(fit(_variant(method) if method in _MODELS else method, known, seed), test)
+    summary, attack, called_attack = scored.summary(), test.labels != BENIGN, scored.nearest != BENIGN
+    classes = summary["classes"].values()
+    findings = Findings()
+    figures = {
+        "accuracy": (scored.nearest == test.labels).mean(),
+        "weighted F1": np.average([c["f1"] or 0.0 for c in classes], weights=[c["rows"] for c in classes]),
+        "macro F1": summary["macro_f1"],
+        "attacks called normal": (attack & ~called_attack).sum(),
+        "attacks called normal, after the gate": (attack & (scored.verdict == BENIGN)).sum(),
+        "normal called attack": (~attack & called_attack).sum(),
+    }
+    findings.add(CLASSES, method, figures)
+    return findings
+
+
+def _variant(model: str) -> Recipe:
+    """With every label a family of its own, the cascade is a single network."""
+    recipe = load_recipe("cascade")
+    if model.startswith("single"):
+        recipe = replace(recipe, classifier=recipe.classifier | {"families": {}})
+    return replace(recipe, oversampler={}) if model in ("single", "cascade, plain") else recipe

@@ -1,0 +1,163 @@
+"""The density paper's protocol: train on CICIDS2017's Wednesday, then meet Friday and CICDDoS2019."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from firstseen.model.detector import Detector
+from firstseen.model.evaluation import binary_scores, share
+from firstseen.model.explanation import density_gate
+from firstseen.outputs.figures import Figure, Radar, histograms
+from firstseen.rows import BENIGN, UNKNOWN
+from firstseen.sources.tables.table import Table
+from firstseen.studies.analyst import flagged, lessons_from, name_candidates
+from firstseen.studies.datasets import binary, ddos_2019, only, original_2017, sample_of, split
+from firstseen.studies.methods import DEFAULT, FOREST, Model, fit
+from firstseen.studies.study import Findings, Sheet, Study
+from firstseen.training.update import learn
+
+RECIPE = "density"
+MOST_CANDIDATES = 20
+MOST_ROUNDS = 3
+MOST_ROWS = 20_000
+
+_SPOKES = {"accuracy": "accuracy", "precision": "precision", "recall": "recall", "f1": "F1"}
+_CHARTED = ("Friday", "LDAP", "Syn")
+
+HOME = Sheet("Held-out rows of Wednesday, by the nearest class")
+FRIDAY = Sheet(
+    "Friday, by the nearest class",
+    "The paper's text gives only these figures. Its tables are not in it.",
+    {
+        RECIPE: {
+            "outlier rate": 1.42,
+            "accuracy before": 78.09,
+            "precision before": 99.64,
+            "precision after": 99.88,
+        }
+    },
+)
+OUTLIERS = Sheet(
+    "Outlier rate: rows called unknown, before learning", "The paper has 11 to 86% on CICDDoS2019."
+)
+BENIGN_FLAGGED = Sheet("Benign rows called unknown or an attack, before and after learning")
+NEAREST = Sheet(
+    "F1 of attack against benign by the nearest class, before and after learning",
+    "The paper has over 99% on each CICDDoS2019 set after learning, and does not say that it left out the "
+    "rows that were labelled. Over 99.9% of the rows of its LDAP set are attacks.",
+)
+VERDICTS = Sheet("F1 after learning, with unknown counted as an attack")
+EFFORT = Sheet("What was labelled: rows, or for `default` candidates")
+REFUSED = Sheet("Lessons that failed their check", "`default` goes without them. The paper has no check.")
+FORGETTING = Sheet("F1 on held-out rows of Wednesday by the nearest class, after learning")
+
+
+def study(folder: Path, seeds: int) -> Study:
+    return Study(
+        "Unknown DDoS attack detection with sliced iterative normalizing flows",
+        "CICIDS2017 and CICDDoS2019 (Sharafaldin and others, 2018 and 2019), or the samples of them in the "
+        f"folder, at a budget of 0.01. Each later set, cut to {MOST_ROWS:,} rows, meets Wednesday's model. "
+        "Of one half, only the rows called unknown are labelled and learned. The other half, which shares "
+        f"no row with it, is scored. `{RECIPE}` and the forest get a label for every such row, and the "
+        f"forest is trained again. `default` gets a name for at most {MOST_CANDIDATES} candidates.",
+        [HOME, FRIDAY, OUTLIERS, NEAREST, VERDICTS, BENIGN_FLAGGED, EFFORT, REFUSED, FORGETTING],
+        [
+            partial(transfer, method, folder, seed)
+            for method in (RECIPE, DEFAULT, FOREST)
+            for seed in range(seeds)
+        ],
+    )
+
+
+def transfer(method: str, folder: Path, seed: int) -> Findings:
+    wednesday, friday = original_2017(folder)
+    later = {"Friday": friday} | {
+        name: sample_of(paths, MOST_ROWS, seed) for name, paths in ddos_2019(folder).items()
+    }
+    known, home = split(binary(wednesday), 5, seed)
+    findings, model = Findings(), fit(method, known, seed)
+    findings.add(HOME, method, _nearest_scores(model, home))
+    for name, table in later.items():
+        met, test = split(binary(table), 2, seed)
+        updated, labelled, refused = (_name_candidates if method == DEFAULT else _label_rows)(
+            model, known, met, seed
+        )
+        findings.add(EFFORT, method, {name: labelled})
+        findings.add(REFUSED, method, {name: refused})
+        findings.add(FORGETTING, method, {name: _nearest_scores(updated, home)["F1"]})
+        _add_scores(findings, method, name, {"before": model, "after": updated}, test)
+        if method == RECIPE and seed == 0 and name in _CHARTED:
+            findings.charts += _charts(name, model, updated, home, test)
+    return findings
+
+
+def _label_rows(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
+    outliers = flagged(model, met)
+    if not isinstance(model, Detector):
+        return fit(FOREST, Table.concatenate([known, outliers]), seed), len(outliers), None
+    refused = 0
+    for name in np.unique(outliers.labels).tolist():
+        model, check = learn(model, only(outliers, name).rows, name, seed=seed)
+        refused += not check.passed
+    return model, len(outliers), refused
+
+
+def _name_candidates(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
+    """As an analyst would: the largest candidates first, and then those of what is still unknown."""
+    named = refused = 0
+    for rounds_left in range(MOST_ROUNDS, 0, -1):
+        if not isinstance(model, Detector):
+            break
+        candidates = name_candidates(model, flagged(model, met))
+        candidates = candidates[: -(-(MOST_CANDIDATES - named) // min(rounds_left, 2))]
+        named, before = named + len(candidates), model
+        for name, lesson in lessons_from(candidates).items():
+            updated, check = learn(model, lesson.rows, name, seed=seed)
+            model, refused = updated if check.passed else model, refused + (not check.passed)
+        if model is before:
+            break
+    return model, named, refused
+
+
+def _nearest_scores(model: Model, table: Table) -> dict[str, float | None]:
+    scores = binary_scores(table.labels != BENIGN, model.judge(table.rows).nearest != BENIGN)
+    return {name: scores[key] for key, name in _SPOKES.items()}
+
+
+def _add_scores(findings: Findings, method: str, name: str, models: dict[str, Model], test: Table) -> None:
+    for moment, model in models.items():
+        verdict, nearest = model.judge(test.rows).verdict, _nearest_scores(model, test)
+        scores = binary_scores(test.labels != BENIGN, verdict != BENIGN)
+        findings.add(NEAREST, f"{method} {moment}", {name: nearest["F1"]})
+        findings.add(BENIGN_FLAGGED, f"{method} {moment}", {name: scores["false_alarm_rate"]})
+        if moment == "before":
+            findings.add(OUTLIERS, method, {name: share(verdict == UNKNOWN)})
+        else:
+            findings.add(VERDICTS, method, {name: scores["f1"]})
+        if name == "Friday":
+            rate = {"outlier rate": share(verdict == UNKNOWN)} if moment == "before" else {}
+            findings.add(FRIDAY, method, rate | {f"{key} {moment}": value for key, value in nearest.items()})
+
+
+def _charts(name: str, before: Model, after: Model, home: Table, test: Table) -> list[Figure]:
+    def radar(title: str, table: Table) -> Radar:
+        moments = {"before learning": before, "after learning": after}
+        series = {key: [v or 0.0 for v in _nearest_scores(m, table).values()] for key, m in moments.items()}
+        return Radar(title, list(_SPOKES.values()), series)
+
+    charts: list[Figure] = [radar(name, test), radar(f"Wednesday, around learning {name}", home)]
+    if isinstance(before, Detector) and (gate := density_gate(before)):
+        tables = {
+            "Wednesday": home,
+            f"{name}, benign": only(test, BENIGN),
+            f"{name}, attack": only(test, "attack"),
+        }
+        logs = {
+            key: gate.log_density(before.encoder.encode(table.rows).inputs) for key, table in tables.items()
+        }
+        threshold = np.quantile(logs["Wednesday"], before.false_alarms)
+        note = f"Wednesday's first percentile is {threshold:.1f}. The first bin holds all that is lower."
+        clipped = {key: values.clip(threshold - 100) for key, values in logs.items()}
+        charts.append(histograms(f"Density of {name}", "log-density", clipped, note))
+    return charts

@@ -1,0 +1,72 @@
+"""What the studies compare: any recipe, and a random forest that answers like a detector."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+
+from firstseen.model.calibration import Tail
+from firstseen.model.detector import Detector, Verdicts
+from firstseen.model.encoding import Encoder
+from firstseen.model.evaluation import Evaluation
+from firstseen.rows import UNKNOWN, Rows
+from firstseen.sources.tables.table import Table
+from firstseen.training.encoding import Encoding
+from firstseen.training.recipes import Recipe, load_recipe
+from firstseen.training.splits import group_numbers
+from firstseen.training.train import train
+
+DEFAULT = "default"
+FOREST = "forest"
+
+
+@dataclass(frozen=True)
+class Forest:
+    """100 trees. A row is unknown when they disagree more than out-of-bag rows do, at the same budget."""
+
+    classes: tuple[str, ...]
+    encoder: Encoder
+    trees: RandomForestClassifier
+    doubt: Tail
+    false_alarms: float
+
+    @classmethod
+    def fit(cls, table: Table, false_alarms: float, seed: int) -> "Forest":
+        groups = group_numbers(table.rows, None)
+        encoder = Encoding().fit(table.rows, groups)
+        # A row whose duplicate is in the bag is not out of it.
+        _, first, copies = np.unique(groups, return_index=True, return_counts=True)
+        trees = RandomForestClassifier(oob_score=True, random_state=seed, n_jobs=-1)
+        trees.fit(encoder.encode(table.rows[first]).inputs, table.labels[first])
+        doubt = Tail.of(np.repeat(1 - trees.oob_decision_function_.max(1), copies))
+        return cls(tuple(trees.classes_.tolist()), encoder, trees, doubt, false_alarms)
+
+    def with_false_alarms(self, rate: float) -> "Forest":
+        return replace(self, false_alarms=rate)
+
+    def judge(self, rows: Rows) -> Verdicts:
+        probabilities = self.trees.predict_proba(self.encoder.encode(rows).inputs)
+        nearest, confidence = self.trees.classes_[probabilities.argmax(1)], probabilities.max(1)
+        novelty = self.doubt.surprise(1 - confidence) / np.log(10)
+        verdict = np.where(novelty > -np.log10(self.false_alarms), UNKNOWN, nearest)
+        return Verdicts(verdict, nearest, novelty, confidence, probabilities)
+
+
+Model = Detector | Forest
+
+
+def fit(method: str | Recipe, table: Table, seed: int, false_alarms: float = 0.01) -> Model:
+    return (
+        Forest.fit(table, false_alarms, seed)
+        if method == FOREST
+        else fit_recipe(method, table, seed, false_alarms)
+    )
+
+
+def fit_recipe(recipe: str | Recipe, table: Table, seed: int, false_alarms: float = 0.01) -> Detector:
+    recipe = load_recipe(recipe) if isinstance(recipe, str) else recipe
+    return train(table.rows, table.labels, recipe, false_alarms=false_alarms, seed=seed)
+
+
+def evaluate(model: Model, table: Table) -> Evaluation:
+    return Evaluation.of(model.classes, table.labels, model.judge(table.rows))

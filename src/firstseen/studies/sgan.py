@@ -1,0 +1,78 @@
+"""The GAN paper's table 4: attack or not on KDDTest+, as the threshold on a benign verdict rises."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from firstseen.model.evaluation import binary_scores
+from firstseen.rows import BENIGN
+from firstseen.studies.datasets import kdd_test, kdd_train
+from firstseen.studies.methods import DEFAULT, FOREST, fit
+from firstseen.studies.study import Findings, Sheet, Study
+from firstseen.training.recipes import Recipe, load_recipe
+
+RECIPE = "sgan"
+BUDGETS = (0.001, 0.003, 0.01, 0.02, 0.03, 0.05)
+
+_THRESHOLDS = (0.5, *(step / 1000 for step in range(990, 1000)))
+_PAPER = {
+    "accuracy": (83.14, 91.08, 91.17, 91.27, 91.28, 91.34, 91.46, 91.64, 91.66, 91.58, 91.12),
+    "detection rate": (72.49, 89.1, 89.39, 89.68, 89.9, 90.21, 90.59, 91.22, 91.58, 91.94, 92.54),
+    "false alarms": (2.78, 6.29, 6.47, 6.64, 6.89, 7.16, 7.39, 7.81, 8.24, 8.9, 10.46),
+}
+_MEASURES = dict(zip(_PAPER, ("accuracy", "recall", "false_alarm_rate"), strict=True))
+
+SWEEP = Sheet(
+    "Table 4: the SGAN, when benign below this softmax score counts as an attack",
+    "The paper's 91.66% is the best row of this table, so its threshold was picked on the test set.",
+    {name: dict(zip(map(str, _THRESHOLDS), figures, strict=True)) for name, figures in _PAPER.items()},
+)
+ACCURACY = Sheet(
+    "Accuracy on KDDTest+ by false-alarm budget, with unknown counted as an attack",
+    "Each threshold here comes from training rows alone.",
+)
+FALSE_ALARMS = Sheet(
+    "Normal rows of KDDTest+ that are called attacks, by false-alarm budget",
+    "They pass the budget because the normal rows of KDDTest+ differ from those of KDDTrain+.",
+)
+
+
+def study(folder: Path, seeds: int, gan_seeds: int = 1) -> Study:
+    runs = [(RECIPE, gan_seeds), (DEFAULT, seeds), (FOREST, seeds)]
+    return Study(
+        "Intrusion detection for rare and unknown attack traffic",
+        "NSL-KDD (Tavallaee and others, 2009): trained on KDDTrain+ and tested on KDDTest+, where 17 attacks "
+        f"are new. The GANs ran with {gan_seeds} of the seeds.",
+        [SWEEP, ACCURACY, FALSE_ALARMS],
+        [partial(attack_or_not, method, folder, seed) for method, count in runs for seed in range(count)],
+    )
+
+
+def attack_or_not(method: str, folder: Path, seed: int) -> Findings:
+    findings, test = Findings(), kdd_test(folder)
+    model = fit(_binary_recipe() if method == RECIPE else method, kdd_train(folder), seed)
+    verdicts, truth = model.judge(test.rows), test.labels != BENIGN
+    called = {"no gate": verdicts.nearest != BENIGN}
+    for budget in BUDGETS:
+        called[str(budget)] = model.with_false_alarms(budget).judge(test.rows).verdict != BENIGN
+    for row, attacks in called.items():
+        scores = binary_scores(truth, attacks)
+        findings.add(ACCURACY, method, {row: scores["accuracy"]})
+        findings.add(FALSE_ALARMS, method, {row: scores["false_alarm_rate"]})
+    if method == RECIPE:
+        _add_sweep(findings, truth, verdicts.probabilities[:, model.classes.index(BENIGN)])
+    return findings
+
+
+def _binary_recipe() -> Recipe:
+    recipe = load_recipe(RECIPE)
+    return replace(recipe, classifier=recipe.classifier | {"binary": True})
+
+
+def _add_sweep(findings: Findings, truth: np.ndarray, benign_score: np.ndarray) -> None:
+    for threshold in _THRESHOLDS:
+        scores = binary_scores(truth, benign_score < threshold)
+        for column, measure in _MEASURES.items():
+            findings.add(SWEEP, column, {str(threshold): scores[measure]})

@@ -1,0 +1,221 @@
+"""The stage-wise framework's tables 1 to 7: detect, discover and learn DoS attacks of NSL-KDD."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from firstseen.discovery.discover import Discovery
+from firstseen.model.detector import Detector
+from firstseen.model.evaluation import share
+from firstseen.rows import BENIGN, UNKNOWN
+from firstseen.sources.tables.table import Table
+from firstseen.studies.analyst import Named, flagged, lessons_from, name_candidates
+from firstseen.studies.datasets import kdd_test, kdd_train, only, split
+from firstseen.studies.methods import DEFAULT, FOREST, Model, evaluate, fit, fit_recipe
+from firstseen.studies.study import Findings, Sheet, Study
+from firstseen.training.recipes import load_recipe
+from firstseen.training.update import learn
+
+RECIPE = "stagewise"
+KNOWN = (BENIGN, "neptune", "back")
+WITHHELD = ("pod", "smurf", "teardrop", "land")
+"""In the order in which they are learned."""
+BUDGET = 0.001
+
+_SCORED = (*KNOWN, "pod", "smurf")
+_RATES = (*(f"rejects {name}" for name in WITHHELD), *(f"keeps {name}" for name in KNOWN))
+_GROUPS = tuple(
+    f"{protocol} {figure}" for protocol in ("icmp", "tcp", "udp") for figure in ("clusters", "noise")
+)
+_PROPOSED = (97.73, 99.42, 98.61, 87.8, 100)
+_ROUNDS = {
+    "one pass": Discovery(passes=1, first_merge=False, second_merge=False),
+    "all passes": Discovery(first_merge=False, second_merge=False),
+    "first merge": Discovery(second_merge=False),
+}
+
+
+def _paper(rows: tuple[str, ...], columns: dict[str, tuple[float, ...]]) -> dict[str, dict[str, float]]:
+    return {column: dict(zip(rows, figures, strict=False)) for column, figures in columns.items()}
+
+
+DETECTION = Sheet(
+    f"Table 1: unknown and known detection rates, at a budget of {BUDGET}",
+    "CCT rejects below a confidence of 0.9. CS-AE has one autoencoder per class. The paper gives no "
+    "thresholds.",
+    _paper(
+        _RATES,
+        {
+            "CCT": (0, 0, 0, 13.33, 99.88),
+            "CS-AE": (100, 98.26, 100, 99.9, 89.99, 99.9),
+            RECIPE: (98.51, 99.51, 100, 100, 99.98, 100),
+        },
+    ),
+)
+STRICT_DETECTION = Sheet("Table 1 at a budget of 0.0002, the paper's share of rejected normal rows")
+CLUSTERING = Sheet(
+    "Table 2: clusters and remaining noise",
+    "The paper does not name its three groups. Their noise rates fit its ICMP, TCP and UDP rows.",
+    _paper(
+        _GROUPS,
+        {
+            "one pass": (5, 10, 0, 100, 7, 11.5),
+            "all passes": (10, 0.11, 3, 11.76, 10, 1.12),
+            "first merge": (4, 0.11, 3, 11.76, 7, 1.12),
+        },
+    ),
+)
+DISCOVERY = Sheet(
+    "Table 3: clusters after the second merge",
+    "Discovery is given every rejected row, the false alarms among them.",
+    {RECIPE: {"clusters": 5, "worst purity": 99.8, "rows of smurf": 2644, "rows of teardrop": 884}},
+)
+LEARNING = Sheet(
+    "Table 4: recall on KDDTest+ after learning",
+    "The forest cannot learn, so it is trained again with the rows of all seven labels, as `offline` is.",
+    _paper(
+        _SCORED,
+        {
+            "offline": (99.04, 99.53, 87.47, 95.12, 100),
+            "LwF + replay": (97.18, 100, 73.26, 73.17, 100),
+            RECIPE: _PROPOSED,
+        },
+    ),
+)
+ABLATIONS = Sheet(
+    "Tables 5 and 6: recall without selective activation, and without the schedule",
+    paper=_paper(
+        _SCORED,
+        {"all features": (98.3, 99.94, 98.89, 87.8, 100), "no schedule": (96.83, 99.81, 82.73, 0, 100)},
+    ),
+)
+STAGES = Sheet(
+    "Table 7: recall at first, after learning pod, and after learning smurf",
+    paper=_paper(
+        _SCORED,
+        {"stage 0": (99.13, 99.06, 98.61), "stage 1": (98.22, 99.48, 98.89, 87.8), "stage 2": _PROPOSED},
+    ),
+)
+
+
+def study(folder: Path, seeds: int) -> Study:
+    jobs = [partial(baselines, folder, seed) for seed in range(seeds)]
+    jobs += [
+        partial(three_stages, m, folder, seed) for m in (RECIPE, DEFAULT, FOREST) for seed in range(seeds)
+    ]
+    return Study(
+        "A stage-wise framework using class-incremental learning",
+        "NSL-KDD (Tavallaee and others, 2009). Normal, neptune and back of KDDTrain+ are known, and a fifth "
+        "of them is held out. Its pod, smurf, teardrop and land are unknown.",
+        [DETECTION, STRICT_DETECTION, CLUSTERING, DISCOVERY, LEARNING, ABLATIONS, STAGES],
+        jobs,
+    )
+
+
+def known_and_mixed(folder: Path, seed: int) -> tuple[Table, Table]:
+    """The rows to train on, and fresh known rows mixed with the withheld attacks."""
+    table = kdd_train(folder)
+    known, fresh = split(only(table, *KNOWN), 5, seed)
+    return known, Table.concatenate([fresh, only(table, *WITHHELD)])
+
+
+def baselines(folder: Path, seed: int) -> Findings:
+    findings, (known, mixed), recipe = Findings(), known_and_mixed(folder, seed), load_recipe(RECIPE)
+    flat = replace(recipe, gates=({**recipe.gates[0], "hierarchical": False},))
+    verdicts = fit(flat, known, seed, BUDGET).judge(mixed.rows)
+    findings.add(DETECTION, "CCT", detection_rates(mixed, verdicts.confidence < 0.9))
+    findings.add(DETECTION, "CS-AE", detection_rates(mixed, verdicts.verdict == UNKNOWN))
+    offline = _classifier_alone(only(kdd_train(folder), *KNOWN, *WITHHELD), seed, active_share=1.0)
+    findings.add(LEARNING, "offline", _recalls(offline, folder))
+    return findings
+
+
+def three_stages(method: str, folder: Path, seed: int) -> Findings:
+    findings, (known, mixed) = Findings(), known_and_mixed(folder, seed)
+    model = fit(method, known, seed, BUDGET)
+    for sheet, budget in ((DETECTION, BUDGET), (STRICT_DETECTION, 0.0002)):
+        rejected = model.with_false_alarms(budget).judge(mixed.rows).verdict == UNKNOWN
+        findings.add(sheet, method, detection_rates(mixed, rejected))
+    if not isinstance(model, Detector):
+        everything = Table.concatenate([known, only(mixed, *WITHHELD)])
+        findings.add(LEARNING, method, _recalls(fit(method, everything, seed), folder))
+        return findings
+    unknown = flagged(model, mixed)
+    candidates = name_candidates(model, unknown)
+    findings.add(DISCOVERY, method, _cluster_figures(candidates, unknown))
+    found = lessons_from(candidates)
+    lessons = {name: found[name] for name in WITHHELD if name in found}
+    stages, refused = _learn_in_turn(model, lessons, seed)
+    findings.add(LEARNING, method, _recalls(stages[-1], folder) | {"lessons that fail their check": refused})
+    if method == RECIPE:
+        _add_clustering_ablations(findings, model, unknown)
+        _add_learning_ablations(findings, known, lessons, folder, seed)
+        for number, stage in enumerate(stages[:3]):
+            findings.add(STAGES, f"stage {number}", _recalls(stage, folder, stage.classes))
+    return findings
+
+
+def detection_rates(mixed: Table, rejected: np.ndarray) -> dict[str, float | None]:
+    rates = [share((rejected ^ (name in KNOWN))[mixed.labels == name]) for name in (*WITHHELD, *KNOWN)]
+    return dict(zip(_RATES, rates, strict=True))
+
+
+def _cluster_figures(candidates: list[Named], unknown: Table) -> dict[str, float | int | None]:
+    return {
+        "clusters": len(candidates),
+        "worst purity": min((candidate.purity for candidate in candidates), default=None),
+        "rejected rows covered": sum(len(candidate.members) for candidate in candidates)
+        / max(len(unknown), 1),
+        **{f"rows of {name}": sum(len(c.members) for c in candidates if c.name == name) for name in WITHHELD},
+    }
+
+
+def _add_clustering_ablations(findings: Findings, detector: Detector, unknown: Table) -> None:
+    protocols = unknown.rows.categories[:, unknown.rows.schema.categorical.index("protocol_type")]
+    for column, settings in _ROUNDS.items():
+        for protocol in np.unique(protocols):
+            group = unknown[protocols == protocol]
+            sizes = [len(candidate.members) for candidate in name_candidates(detector, group, settings)]
+            figures = {f"{protocol} clusters": len(sizes), f"{protocol} noise": 1 - sum(sizes) / len(group)}
+            findings.add(CLUSTERING, column, figures)
+
+
+def _add_learning_ablations(
+    findings: Findings, known: Table, lessons: dict[str, Table], folder: Path, seed: int
+) -> None:
+    masked, whole = _classifier_alone(known, seed), _classifier_alone(known, seed, active_share=1.0)
+    for sheet, column, detector, scheduled in (
+        (LEARNING, "LwF + replay", whole, False),
+        (ABLATIONS, "all features", whole, True),
+        (ABLATIONS, "no schedule", masked, False),
+    ):
+        stages, _ = _learn_in_turn(detector, lessons, seed, scheduled=scheduled)
+        findings.add(sheet, column, _recalls(stages[-1], folder))
+
+
+def _classifier_alone(table: Table, seed: int, **changes: float) -> Detector:
+    """Recall does not depend on the gate, so the ablations spare themselves the autoencoders."""
+    recipe = load_recipe(RECIPE)
+    return fit_recipe(
+        replace(recipe, classifier=recipe.classifier | changes, gates=({"part": "doubt"},)), table, seed
+    )
+
+
+def _learn_in_turn(
+    detector: Detector, lessons: dict[str, Table], seed: int, **changes: bool
+) -> tuple[list[Detector], int]:
+    """Every stage, and how many lessons failed their check. The paper has no check, so all are kept."""
+    stages, refused = [detector], 0
+    for name, lesson in lessons.items():
+        update = detector.settings["update"] | changes
+        updated, check = learn(stages[-1], lesson.rows, name, seed=seed, update=update)
+        stages.append(updated)
+        refused += not check.passed
+    return stages, refused
+
+
+def _recalls(model: Model, folder: Path, among: tuple[str, ...] = _SCORED) -> dict[str, float | int | None]:
+    scored = evaluate(model, only(kdd_test(folder), *_SCORED))
+    return {name: share(scored.nearest[scored.labels == name] == name) for name in _SCORED if name in among}

@@ -1,0 +1,111 @@
+"""A study is independent jobs, and the tables that their measurements fill."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import call
+from typing import Any
+
+import numpy as np
+
+from firstseen.outputs.figures import Figure, Grid
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""Like the built-in `map`. Jobs can be pickled, so an executor's or a cluster's will do."""
+
+_TOLERANCE = 0.1
+HOW_TO_READ = "Rates are in percent, as the mean ± the standard deviation over seeds."
+HOW_JUDGED = (
+    "A figure does not reproduce if its errors are over a tenth more than the paper's, and 0.1 point more."
+)
+
+
+@dataclass
+class Findings:
+    """What one job measured. A float is a share, which is shown in percent, and an int is a count."""
+
+    values: dict[tuple[str, str, str], float | int] = field(default_factory=dict)
+    charts: list[Figure] = field(default_factory=list)
+
+    def add(self, sheet: "Sheet", column: str, rows: Mapping[str, Any]) -> None:
+        for row, value in rows.items():
+            if value is not None:
+                self.values[sheet.title, row, column] = np.asarray(value).item()
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    note: str = ""
+    paper: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """column -> row -> the paper's figure, in percent or as a count."""
+    costs: tuple[str, ...] = ("false alarms", "called", "noise", "clusters")
+    """Words in the names of the figures that are better when lower."""
+
+    def filled(self, findings: Sequence[Findings]) -> Grid | None:
+        cells = defaultdict(list)
+        for (title, row, column), value in (item for found in findings for item in found.values.items()):
+            if title == self.title:
+                cells[row, column].append(value)
+        if not cells:
+            return None
+        rows, columns = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+        shown: dict[str, list[str]] = {}
+        for column in columns:
+            if column in self.paper:
+                shown[f"paper: {column}"] = [_figure(self.paper[column].get(row)) for row in rows]
+            shown[column] = [_mean_and_spread(cells.get((row, column))) for row in rows]
+        note = " ".join(filter(None, [self.note, self._verdict(cells)]))
+        return Grid(self.title, ["", *shown], list(zip(rows, *shown.values(), strict=True)), note)
+
+    def _verdict(self, cells: Mapping[tuple[str, str], list]) -> str:
+        missed: dict[str, list[str]] = {}
+        for (row, column), values in cells.items():
+            if (claimed := self.paper.get(column, {}).get(row)) is not None:
+                rows = missed.setdefault(column, [])
+                if self._falls_short(row, column, values, claimed):
+                    rows.append(row)
+        if not any(missed.values()):
+            return "The paper's figures are reached." if missed else ""
+        places = (f"{column} ({', '.join(rows)})" for column, rows in missed.items() if rows)
+        return f"Does not reproduce: {'; '.join(places)}."
+
+    def _falls_short(self, row: str, column: str, values: list, claimed: float) -> bool:
+        measured = _in_units(values).mean()
+        if any(cost in f"{row} {column}" for cost in self.costs):
+            return measured > claimed + max(0.1, _TOLERANCE * claimed)
+        errors = claimed if isinstance(values[0], int) else min(claimed, 100 - claimed)
+        return measured < claimed - max(0.1, _TOLERANCE * errors)
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    introduction: str
+    sheets: Sequence[Sheet]
+    jobs: Sequence[Callable[[], Findings]]
+
+    def run(self, spread: Map = map) -> list[Findings]:
+        return list(spread(call, self.jobs))
+
+    def figures(self, findings: Sequence[Findings]) -> list[Figure]:
+        grids = (sheet.filled(findings) for sheet in self.sheets)
+        return [*filter(None, grids), *(chart for found in findings for chart in found.charts)]
+
+
+def _in_units(values: list) -> np.ndarray:
+    return np.array(values) * (1 if isinstance(values[0], int) else 100)
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:g}"
+
+
+def _mean_and_spread(values: list | None) -> str:
+    if not values:
+        return ""
+    shown, digits = _in_units(values), 2
+    if isinstance(values[0], int):
+        digits = int(len(set(values)) > 1)
+    spread = f" ± {shown.std(ddof=1):.{digits}f}" if len(values) > 1 and digits else ""
+    return f"{shown.mean():.{digits}f}{spread}"
