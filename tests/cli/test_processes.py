@@ -1,0 +1,44 @@
+"""What only a real process shows: pipes, signals and missing folders."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from subprocess import PIPE
+
+from firstseen.api.workspace import Workspace
+from tests.samples import reflection
+
+
+def start(*words, **options):
+    options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE} | options
+    return subprocess.Popen([sys.executable, "-m", "firstseen", *map(str, words)], **options)
+
+
+def test_a_closed_pipe_is_quiet_and_the_scan_is_still_recorded(tmp_path):
+    with start("scan", "-") as process:
+        process.stdout.close()
+        _, notes = process.communicate(reflection(tmp_path / "capture").read_bytes())
+    assert (process.returncode, b"Error" in notes) == (0, False)
+    assert Workspace().incidents.count() == 1
+
+
+def test_ctrl_c_ends_a_scan_that_waits_for_input(tmp_path):
+    with start("scan", "-", "--verdicts", tmp_path / "v.csv") as process:
+        process.stdin.write(reflection(tmp_path / "capture").read_bytes())
+        process.stdin.flush()
+        assert b"Workspace" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(60), process.stderr.read()) == (130, b"firstseen: interrupted\n")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["capture", "workspace"]
+
+
+def test_a_scan_needs_no_writable_data_folder(tmp_path):
+    capture = reflection(tmp_path / "capture")
+    # A file in the folder's place stops root too.
+    variables = os.environ | {"FIRSTSEEN_WORKSPACE": "", "XDG_DATA_HOME": str(capture / "data")}
+    with start("scan", capture, "--format", "json", env=variables) as process:
+        results, notes = process.communicate()
+    assert (process.returncode, json.loads(results)["attack"]) == (0, "unknown")
+    assert b"nothing is recorded" in notes
