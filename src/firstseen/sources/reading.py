@@ -28,6 +28,8 @@ class Reading:
     """Every frame of a capture, skipped ones too."""
     rows: int = 0
     """Every row or record of a log, skipped ones too."""
+    joined: int = 0
+    """Rows that became the other direction of a flow."""
     skipped: Counter[str] = field(default_factory=Counter)
     """Keyed by a plural noun phrase, such as "frames that are not IP"."""
     notes: list[str] = field(default_factory=list)

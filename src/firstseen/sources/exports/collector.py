@@ -150,7 +150,7 @@ class Collector:
             self._reading.skip("records that name no IP addresses", rows.count)
 
     def _correct_clock(self, flows: np.ndarray, exporter: str, behind: int) -> None:
-        """Live exporters share one watermark, which would cut off one whose clock differs from the others'."""
+        """Live exporters share a watermark, which would cut off one whose clock is unlike the others'."""
         if abs(behind) <= MAX_SKEW:
             self._has_true_clock = True
         elif self._reading.live and self._has_true_clock:

@@ -1,4 +1,4 @@
-"""What the information elements of a record say about its flow. Numbers are those of IANA's IPFIX registry."""
+"""What the elements of a record say about its flow. Numbers are those of IANA's IPFIX registry."""
 
 import numpy as np
 
@@ -14,7 +14,8 @@ FRAME_LENGTH = (312, 242)
 _PACKETS, _BYTES = (2, 86, 298), (1, 85, 231)
 _REPLY_PACKETS, _REPLY_BYTES = (REVERSE + 2, REVERSE + 86, 299), (REVERSE + 1, REVERSE + 85, 232)
 _OUT_PACKETS, _OUT_BYTES, _FRAME_BYTES, _PACKET_LENGTH = 24, 23, 352, (224, 190)
-_UPTIME_START, _UPTIME_END = 22, 21
+_UPTIME_START, _UPTIME_END, _OBSERVED = 22, 21, 323
+_NAT_EVENT, _NEW_TRANSLATIONS = 230, (1, 4, 6)
 _MILLISECOND = 1000
 _NTP_EPOCH = 2_208_988_800
 _FULL_PACKET = 1500
@@ -63,7 +64,9 @@ def _times(rows: Rows, exported: np.ndarray, uptime: np.ndarray) -> tuple[np.nda
         duration = _signed_32(rows.get(_UPTIME_END) - rows.get(_UPTIME_START)) * _MILLISECOND
         if end is None:
             end = exported - _signed_32(uptime - rows.get(_UPTIME_END)) * _MILLISECOND
-    end = exported if end is None else end
+    if end is None:
+        observed = rows.get(_OBSERVED).clip(0, LAST_SECOND * 1000) * _MILLISECOND
+        end = np.where(observed > 0, observed, exported)
     return end - duration, end
 
 
@@ -100,13 +103,13 @@ def _counts(rows: Rows) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     if _OUT_BYTES in rows:
         # Routers repeat a flow's counts here as it leaves, and probes put the other direction's.
         out_packets, out_size = rows.get(_OUT_PACKETS), rows.get(_OUT_BYTES)
-        packets, size = (
-            (packets, size) if any(element in rows for element in _BYTES) else (out_packets, out_size)
-        )
+        packets, size = (packets, size) if rows.has(*_BYTES) else (out_packets, out_size)
         differs = (out_size != size) & (reply_size == 0)
         reply_packets, reply_size = np.where(differs, (out_packets, out_size), (reply_packets, reply_size))
-    if not any(element in rows for element in (*_BYTES, _OUT_BYTES)):
+    if not rows.has(*_BYTES, _OUT_BYTES):
         size = np.maximum(rows.get(_FRAME_BYTES) - ETHERNET_BYTES * packets, rows.get(*_PACKET_LENGTH))
+    if _NAT_EVENT in rows and not rows.has(*_PACKETS, *_BYTES):  # A new translation shows one packet.
+        packets = np.isin(rows.get(_NAT_EVENT), _NEW_TRANSLATIONS).astype(np.int64)
     return {"src": (packets, size), "dst": (reply_packets, reply_size)}
 
 

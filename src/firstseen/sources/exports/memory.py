@@ -3,7 +3,8 @@
 from collections import OrderedDict
 from typing import TypeVar
 
-Key, Value = TypeVar("Key"), TypeVar("Value")
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 class Recent(OrderedDict[Key, Value]):
@@ -26,7 +27,6 @@ class Sequence:
     def jumps(self, number: int, count: int | None) -> bool:
         """Whether something was lost before this message, which counts for `count`, if that is known."""
         step = (number - self._number) & 0xFFFFFFFF
-        # Some exporters count a message into its own number, and others only the earlier ones.
-        expected = (self._count, count)
-        self._number, self._count = number, count
-        return None not in expected and step not in (0, *expected) and step < 1 << 31
+        earlier, self._number, self._count = self._count, number, count
+        # Some exporters count a message into its own number, and some leave their options out.
+        return earlier is not None and count is not None and max(earlier, count) < step < 1 << 31

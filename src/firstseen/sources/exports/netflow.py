@@ -145,7 +145,7 @@ class Netflow:
         domain.boot_time = int(rows.get(elements.BOOT_TIME)[-1]) or domain.boot_time
         rates = elements.sampling_rates(rows)
         stated = np.flatnonzero(rates)[:MAX_SAMPLERS]
-        if any(element in rows for element in elements.SAMPLER):
+        if rows.has(*elements.SAMPLER):
             for sampler, rate in zip(rows.get(*elements.SAMPLER)[stated], rates[stated], strict=True):
                 self._set_rate(domain, int(sampler), int(rate))
         elif len(stated):

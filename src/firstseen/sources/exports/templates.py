@@ -83,6 +83,9 @@ class Rows:
     def __contains__(self, element: int) -> bool:
         return element in self._places
 
+    def has(self, *elements: int) -> bool:
+        return any(element in self for element in elements)
+
     def get(self, *elements: int) -> np.ndarray:
         """In each row, the first of these elements that is there and not 0."""
         found = np.zeros(self.count, np.int64)

@@ -44,7 +44,7 @@ _TRANSITIONS = {
 
 
 def _flags(state: str) -> tuple[int, int]:
-    """Each side's flags, as far as the state tells: `ra -Z b` prints them, and `-z` the steps of the handshake."""
+    """Each side's flags, as far as the state tells. `ra -Z b` prints them, and `ra -z` the handshake."""
     if "_" in state:
         src, _, dst = state.partition("_")
         return flags_by_letter(src), flags_by_letter(dst)
@@ -89,6 +89,7 @@ class Argus(LogFormat):
     }
     required = ("source", "destination", "protocol", "start")
     delay = 15 * SECOND  # Argus reports each flow every 5 s.
+    advice = "; print it with: ra -n -u -Z b -c , -s +dur +spkts +sbytes"
     shape = Shape.PIECES
 
     @classmethod

@@ -11,7 +11,7 @@ from firstseen.errors import InputError
 from firstseen.flows.schema import SECOND
 from firstseen.sources import delimited
 from firstseen.sources.logs import values
-from firstseen.sources.logs.values import ODD
+from firstseen.sources.logs.values import ABSENT, NO_COUNT, ODD
 from firstseen.sources.records.limits import LAST_SECOND, MAX_BYTES
 
 if TYPE_CHECKING:
@@ -24,6 +24,11 @@ def _local_to_utc(times: np.ndarray) -> np.ndarray:
     quarters, where = np.unique(times // SECOND // _QUARTER_HOUR * _QUARTER_HOUR, return_inverse=True)
     offsets = np.array([time.mktime((*time.gmtime(quarter)[:8], -1)) - quarter for quarter in quarters])
     return times + offsets[where] * SECOND
+
+
+def _spelled_numbers(texts: "pl.Series") -> np.ndarray:
+    numbers = delimited.numbers(texts).fill_null(delimited.numbers(texts, ","))
+    return numbers.fill_nan(ODD).fill_null(ODD).to_numpy()
 
 
 class Cells:
@@ -67,7 +72,7 @@ class Cells:
     def has(self, field: str) -> np.ndarray:
         if field not in self._present:
             self._present[field] = np.empty(len(self), bool)
-            values.trim(self.data, self._spans[field], self._present[field])
+            values.find_present(self.data, self._spans[field], self._present[field])
         return self._present[field]
 
     def text(self, field: str, row: int) -> str:
@@ -77,7 +82,7 @@ class Cells:
     def lookup(self, field: str, meaning: Callable[[str], Any], absent: Any, where: Any = True) -> np.ndarray:
         """Calls `meaning` once for each distinct text. It raises ValueError with what it expected."""
         codes = np.empty(len(self), np.int32)
-        wanted = self.has(field) & self.used & where
+        wanted = self.used & where
         table, failures = [absent], {}
         for code, row in enumerate(values.number_texts(self.data, self._spans[field], wanted, codes), 1):
             try:
@@ -93,7 +98,7 @@ class Cells:
 
     def is_word(self, field: str) -> np.ndarray:
         """Whether each cell holds something other than a plain number."""
-        return self._plain_numbers(field, False) == ODD
+        return self._plain_numbers(field) == ODD
 
     def is_address(self, field: str) -> np.ndarray:
         return self._addresses(field)[1]
@@ -105,29 +110,37 @@ class Cells:
 
     def count(self, field: str, limit: int = MAX_BYTES, absent: Any = None, where: Any = True) -> np.ndarray:
         """Whole numbers. A row without one is rejected, unless `absent` gives a value for it."""
-        found = self._numbers(field, True, where)
-        missing = np.isnan(found)
-        sound = (found >= 0) & (found <= limit)
-        self.refuse(~(sound if absent is None else sound | missing) & where, field, "a count in range")
-        return np.where(sound & where, found, 0 if absent is None else absent).astype(np.int64)
+        found = np.empty(len(self), np.int64)
+        missing, others = values.parse_counts(self.data, self._spans[field], limit, found)
+        if others and len(odd := np.flatnonzero((found == NO_COUNT) & self.used & where)):
+            # In a count, a mark before three digits can only separate thousands.
+            texts = self._texts(field, odd)
+            grouped = texts.str.contains(r"^[1-9]\d?\d?([.,]\d{3})+$")
+            numbers = _spelled_numbers(texts.str.replace_all(r"[.,]", "").zip_with(grouped, texts))
+            sound = (numbers >= 0) & (numbers <= limit) & (numbers == np.rint(numbers))
+            found[odd] = np.where(sound, numbers, NO_COUNT)
+        if others or (missing and absent is None):
+            self.refuse(
+                (found < (0 if absent is None else ABSENT)) & where, field, f"a whole number up to {limit:,}"
+            )
+        if missing or others or where is not True:
+            return np.where((found >= 0) & where, found, 0 if absent is None else absent)
+        return found
 
     def duration(self, field: str) -> np.ndarray:
         """Seconds as microseconds, and 0 where absent."""
-        found = self._numbers(field, False, True)
-        self.refuse(np.isinf(found), field, "a number of seconds")
+        found = self._plain_numbers(field)
+        if len(odd := np.flatnonzero((found == ODD) & self.used)):
+            found[odd] = _spelled_numbers(self._texts(field, odd))
+            self.refuse(np.isinf(found), field, "a number of seconds")
         # nfdump prints a negative duration as one near 2**64 milliseconds.
         found[np.abs(found) > LAST_SECOND] = -1
         return np.rint(np.where(np.isnan(found), 0, found) * SECOND).astype(np.int64)
 
     def time(self, field: str, where: Any = True) -> np.ndarray:
         """Dates, or numbers since 1970 in any unit, as microseconds. A date without a zone is local time."""
-        found, zoneless = self._plain_numbers(field, False), np.zeros(len(self), bool)
-        for _ in range(3):
-            found[found > 10 * LAST_SECOND] /= 1000
-        found = np.rint(found * SECOND)
-        if (found == ODD).any():
-            self.has(field)
-            values.parse_dates(self.data, self._spans[field], found, zoneless)
+        found, zoneless = np.empty(len(self)), np.empty(len(self), bool)
+        values.parse_times(self.data, self._spans[field], found, zoneless)
         if len(odd := np.flatnonzero((found == ODD) & self.used & where)):
             texts = self._texts(field, odd)
             # A spreadsheet that drops the seconds would pile a minute of flows into one moment.
@@ -143,27 +156,12 @@ class Cells:
 
     def _addresses(self, field: str) -> tuple[np.ndarray, np.ndarray]:
         halves, valid = np.empty((2, len(self)), np.int64), np.empty(len(self), bool)
-        self.has(field)
         values.parse_addresses(self.data, self._spans[field], halves, valid)
         return halves, valid
 
-    def _plain_numbers(self, field: str, whole: bool) -> np.ndarray:
+    def _plain_numbers(self, field: str) -> np.ndarray:
         found = np.empty(len(self))
-        values.parse_numbers(self.data, self._spans[field], whole, found)
-        if field not in self._present and (found == ODD).any():
-            self.has(field)
-            values.parse_numbers(self.data, self._spans[field], whole, found)
-        return found
-
-    def _numbers(self, field: str, whole: bool, where: Any) -> np.ndarray:
-        found = self._plain_numbers(field, whole)
-        if len(odd := np.flatnonzero((found == ODD) & self.used & where)):
-            texts = self._texts(field, odd)
-            if whole:  # In a count, a mark before three digits can only separate thousands.
-                grouped = texts.str.contains(r"^[1-9]\d?\d?([.,]\d{3})+$")
-                texts = texts.str.replace_all(r"[.,]", "").zip_with(grouped, texts)
-            numbers = delimited.numbers(texts).fill_null(delimited.numbers(texts, ",")).to_numpy()
-            found[odd] = np.where(np.isnan(numbers) | (whole & (numbers != np.rint(numbers))), ODD, numbers)
+        values.parse_numbers(self.data, self._spans[field], found)
         return found
 
     def _texts(self, field: str, rows: np.ndarray) -> "pl.Series":
@@ -171,4 +169,4 @@ class Cells:
 
         data = self.data.tobytes()
         cells = (data[start:end].decode(errors="replace") for start, end in self._spans[field][rows].tolist())
-        return pl.Series(field, cells, pl.String)
+        return pl.Series(field, cells, pl.String).str.strip_chars()

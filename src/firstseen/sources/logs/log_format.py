@@ -48,6 +48,8 @@ class LogFormat(ABC):
     required: ClassVar[tuple[str, ...]]
     delay: ClassVar[int] = 75 * SECOND
     """A live log is taken to be complete up to this long before the usual end of its newest rows."""
+    advice: ClassVar[str] = ""
+    """How to write a log that can be read."""
     shape = Shape.WHOLE
 
     def __init__(self, reading: Reading, sensor: str) -> None:

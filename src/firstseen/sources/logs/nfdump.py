@@ -34,8 +34,8 @@ def _flags(text: str) -> int:
 def _evident_rate(factor: int, packets: np.ndarray, instant: np.ndarray) -> int:
     """The factor that nfcapd has multiplied into the counts, if they show one.
 
-    A flood of equal flows has a common factor too. So the counts must vary, or a flow of just that many packets
-    must have taken no time.
+    A flood of equal flows has a common factor too. So the counts must vary, or a flow of just that many
+    packets must have taken no time.
     """
     if factor >= _LEAST_TELLING_RATE and (instant & (packets == factor)).any():
         return factor
@@ -63,6 +63,7 @@ class Nfdump(LogFormat):
         "sensor": "ra routerip ip4router ip6router",
     }
     required = ("source", "destination", "protocol", "start", "src_packets", "src_bytes")
+    advice = "; give the nfcapd file itself, or print it with: nfdump -o json"
     shape = Shape.PIECES
 
     def __init__(self, reading: Reading, sensor: str) -> None:

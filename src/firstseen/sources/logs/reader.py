@@ -13,6 +13,7 @@ from firstseen.sources.logs.cells import Cells
 from firstseen.sources.logs.log_format import LogFormat
 from firstseen.sources.logs.rotation import is_outside_range, skip_file
 from firstseen.sources.logs.syntax import DelimitedRows, JsonRows
+from firstseen.sources.logs.values import count_lines
 from firstseen.sources.records.assembly import HELD_RECORDS, Assembly, select
 from firstseen.sources.streams import HEAD_BYTES, Stream
 
@@ -23,18 +24,14 @@ BAD_ROWS = "rows that cannot be read"
 _ENOUGH_TO_JUDGE = 100_000
 
 
-def _blocks(stream: Stream) -> Iterator[bytes]:
+def _blocks(stream: Stream) -> Iterator[bytes | memoryview]:
     """The stream in UTF-8, or in any encoding that spells ASCII alike. The first block is small."""
     encoding = json.detect_encoding(stream.head)
     decoder = None if encoding.startswith("utf-8") else codecs.getincrementaldecoder(encoding)("replace")
-    buffer, size = memoryview(bytearray(BLOCK_BYTES)), HEAD_BYTES
+    buffer, size = np.empty(BLOCK_BYTES, np.uint8).data, HEAD_BYTES
     while count := stream.fill(buffer[:size]):
-        yield decoder.decode(buffer[:count]).encode() if decoder else bytes(buffer[:count])
+        yield decoder.decode(buffer[:count]).encode() if decoder else buffer[:count]
         size = BLOCK_BYTES
-
-
-def _line_count(text: np.ndarray) -> int:
-    return int(np.count_nonzero(text == ord("\n")) or np.count_nonzero(text == ord("\r")))
 
 
 class LogReader:
@@ -61,11 +58,11 @@ class LogReader:
         yield self._assembly.release(keep=0)
         self._assembly.report(self._stream.name)
 
-    def _split(self, block: bytes) -> Iterator[Cells]:
+    def _split(self, block: bytes | memoryview) -> Iterator[Cells]:
         text, done = self._unfinished + block, 0
         for cells, used in self._rows.split(text):
             yield cells
-            self._lines += 0 if self._first_bad else _line_count(cells.data[:used])
+            self._lines += 0 if self._first_bad else count_lines(cells.data[:used])
             done += used
         self._unfinished = text[done:]
         if len(self._unfinished) > MAX_ROW_BYTES:
@@ -79,7 +76,7 @@ class LogReader:
             self._reading.skip(what, count)
         if cells.first_bad:
             row, cause = cells.first_bad
-            self._count_bad(cells.bad, _line_count(cells.data[: cells.row_starts[row]]), cause)
+            self._count_bad(cells.bad, count_lines(cells.data[: cells.row_starts[row]]), cause)
         if cells.had_local_times:
             zone = time.strftime("%Z", time.localtime(flows["start"][:1].sum() // 1_000_000))
             self._reading.note(f"times without a zone were read as local time ({zone}); set TZ for another")
@@ -111,5 +108,5 @@ class LogReader:
         if self._bad > self._good and not self._reading.live:
             raise InputError(
                 f"{self._stream.name}: {self._bad:,} of {self._bad + self._good:,} rows cannot be read as "
-                f"{self._log.name}; the first is on {self._first_bad}"
+                f"{self._log.name}; the first is on {self._first_bad}{self._log.advice}"
             )

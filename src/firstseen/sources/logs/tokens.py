@@ -4,6 +4,9 @@ Nothing is copied and other fields are only stepped over, which is what lets a s
 `spans[field, row]` is a start and an end. Field 0 is the whole row, and a wanted field is 1 or more.
 """
 
+# Compiled, a test for membership in a tuple is a loop.
+# ruff: noqa: SIM109
+
 import numpy as np
 
 from firstseen.compiled import kernel, step
@@ -81,8 +84,8 @@ def split_lines(
 ) -> tuple[int, int, int]:
     """Reads rows from data that ends with a line end. `fields` gives each column's field, or 0.
 
-    `layout` is the separator and the least and most columns. Stops after a line that is no row, or whose field 1
-    is no address. Returns the offset, the number of rows, and that line's number of columns or else 0.
+    `layout` is the separator and the least and most columns. Stops after a line that does not fit, or has no
+    address in field 1. Returns the offset, the number of rows, and that line's number of columns or else 0.
     """
     separator, least, most = layout
     while at < len(data) and row < spans.shape[1]:

@@ -8,12 +8,25 @@ from firstseen.flows.schema import SECOND
 from firstseen.flows.wire import u8, u32
 
 ODD = -np.inf
+ABSENT, NO_COUNT = -1, -2
 
 _ZERO, _POINT, _COLON, _DASH, _PLUS, _SPACE = b"0.:-+ "
 _NULL = int.from_bytes(b"null")
+_TOO_MANY_SECONDS = 1e11
 _TENS = 10.0 ** np.arange(19)
 _HEX = np.array([int(chr(byte), 16) if byte in b"0123456789abcdefABCDEF" else -1 for byte in range(256)])
 _MONTH_DAYS = np.array([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
+
+
+@step
+def _span(data: np.ndarray, spans: np.ndarray, row: int) -> tuple[int, int]:
+    """Where a cell's text is, without the spaces around it."""
+    start, end = spans[row, 0] + 0, spans[row, 1] + 0  # Adding widens them to 64 bits.
+    while start < end and u8(data, end - 1) <= _SPACE:
+        end -= 1
+    while start < end and u8(data, start) <= _SPACE:
+        start += 1
+    return start, end
 
 
 @step
@@ -38,16 +51,33 @@ def _fraction(data: np.ndarray, at: int, end: int) -> tuple[float, int]:
     return value / _TENS[stop - at - 1], _digits(data, stop, end)[1]
 
 
+@step
+def _number(data: np.ndarray, start: int, end: int) -> float:
+    value, at = _digits(data, start, min(end, start + 18))
+    fraction, stop = _fraction(data, at, end)
+    if stop == end and at > start:
+        return value + fraction
+    return np.nan if _is_absent(data, start, end) else ODD
+
+
 @kernel
-def parse_numbers(data: np.ndarray, spans: np.ndarray, whole: bool, out: np.ndarray) -> None:
+def parse_numbers(data: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out)):
-        start, end = np.int64(spans[row, 0]), np.int64(spans[row, 1])
-        value, at = _digits(data, start, min(end, start + 18))
-        fraction, stop = (0.0, at) if whole else _fraction(data, at, end)
-        if stop == end and at > start:
-            out[row] = value + fraction
-        else:
-            out[row] = np.nan if _is_absent(data, start, end) else ODD
+        start, end = _span(data, spans, row)
+        out[row] = _number(data, start, end)
+
+
+@kernel
+def parse_counts(data: np.ndarray, spans: np.ndarray, limit: int, out: np.ndarray) -> tuple[int, int]:
+    """Writes ABSENT, or NO_COUNT for all but plain digits up to the limit. Returns how many of each."""
+    absent = others = 0
+    for row in range(len(out)):
+        start, end = _span(data, spans, row)
+        out[row], at = _digits(data, start, min(end, start + 18))
+        if at < end or at == start or out[row] > limit:
+            out[row] = ABSENT if _is_absent(data, start, end) else NO_COUNT
+            absent, others = absent + (out[row] == ABSENT), others + (out[row] == NO_COUNT)
+    return absent, others
 
 
 @step
@@ -88,14 +118,19 @@ def _offset_seconds(data: np.ndarray, at: int, end: int) -> float:
 
 
 @kernel
-def parse_dates(data: np.ndarray, spans: np.ndarray, out: np.ndarray, zoneless: np.ndarray) -> None:
-    """Fills in the ODD places of `out` with microseconds, where the cell is a date that starts with its year."""
+def parse_times(data: np.ndarray, spans: np.ndarray, out: np.ndarray, zoneless: np.ndarray) -> None:
+    """Microseconds, from a date that starts with its year or a number since 1970 in any unit."""
     for row in range(len(out)):
-        start, end = np.int64(spans[row, 0]), np.int64(spans[row, 1])
-        if out[row] == ODD and end - start >= 19:
+        start, end = _span(data, spans, row)
+        seconds, zoneless[row] = _number(data, start, end), False
+        if seconds == ODD and end - start >= 19:
             fraction, at = _fraction(data, start + 19, end)
             seconds = _whole_seconds(data, start) - _offset_seconds(data, at, end)
             out[row], zoneless[row] = seconds * SECOND + np.rint(fraction * SECOND), at == end
+        else:
+            while seconds > _TOO_MANY_SECONDS:
+                seconds /= 1000
+            out[row] = np.rint(seconds * SECOND)
 
 
 @step
@@ -142,7 +177,7 @@ def parse_addresses(data: np.ndarray, spans: np.ndarray, out: np.ndarray, valid:
     """`out` gets the high halves, then the low ones."""
     groups = np.zeros(8, np.int64)
     for row in range(len(valid)):
-        start, end = np.int64(spans[row, 0]), np.int64(spans[row, 1])
+        start, end = _span(data, spans, row)
         address = _ipv4(data, start, end)
         out[0, row], out[1, row], valid[row] = 0, MAPPED_IPV4 | address, address >= 0
         if address < 0 and _ipv6(data, start, end, groups):
@@ -152,20 +187,25 @@ def parse_addresses(data: np.ndarray, spans: np.ndarray, out: np.ndarray, valid:
 
 
 @kernel
-def trim(data: np.ndarray, spans: np.ndarray, present: np.ndarray) -> None:
-    """Takes the spaces off each cell, and says which cells hold a value."""
+def find_present(data: np.ndarray, spans: np.ndarray, present: np.ndarray) -> None:
     for row in range(len(present)):
-        start, end = np.int64(spans[row, 0]), np.int64(spans[row, 1])
-        while start < end and u8(data, start) <= _SPACE:
-            start += 1
-        while start < end and u8(data, end - 1) <= _SPACE:
-            end -= 1
-        spans[row, 0], spans[row, 1], present[row] = start, end, not _is_absent(data, start, end)
+        start, end = _span(data, spans, row)
+        present[row] = not _is_absent(data, start, end)
+
+
+@kernel
+def count_lines(data: np.ndarray) -> int:
+    """Some spreadsheets end lines with a carriage return alone."""
+    feeds = returns = np.uint32(0)
+    for at in range(len(data)):
+        feeds = np.uint32(feeds + (data[at] == 10))
+        returns = np.uint32(returns + (data[at] == 13))
+    return int(feeds or returns)
 
 
 @kernel
 def number_texts(data: np.ndarray, spans: np.ndarray, wanted: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Gives equal texts among the wanted cells one code, from 1 up. Returns the first row of each."""
+    """Gives equal values among the wanted cells one code, from 1 up. Returns the first row of each."""
     slots = 256
     while slots < 2 * len(codes):
         slots *= 2
@@ -173,9 +213,10 @@ def number_texts(data: np.ndarray, spans: np.ndarray, wanted: np.ndarray, codes:
     count = 0
     for row in range(len(codes)):
         codes[row] = 0
-        if wanted[row]:
+        start, end = _span(data, spans, row)
+        if wanted[row] and not _is_absent(data, start, end):
             hashed = 0x2545F4914F6CDD1D
-            for at in range(spans[row, 0], spans[row, 1]):
+            for at in range(start, end):
                 hashed = (hashed ^ u8(data, at)) * 0x100000001B3
             slot = (hashed ^ hashed >> 32) & (slots - 1)
             while table[slot] and hashes[table[slot]] != hashed:

@@ -55,7 +55,7 @@ class Assembly:
     def add(self, flows: np.ndarray, shape: Shape) -> None:
         """Records whose `sampling` is 0 get the rate that the user gave, or else 1."""
         counted = flows["src_packets"] | flows["dst_packets"] > 0
-        self._reading.skip("records that count no packets", len(flows) - np.count_nonzero(counted))
+        self._reading.skip("records that count no packets", len(flows) - int(counted.sum()))
         if not len(flows := select(flows, counted)):
             return
         self._clamped += clamp_times(flows)
@@ -86,6 +86,7 @@ class Assembly:
         kept = np.ones(len(flows), bool)
         table = np.full(2 << len(flows).bit_length(), -1, np.int32)
         joining.join_halves(flows, np.argsort(flows["start"], kind="stable"), table, kept)
+        self._reading.joined += len(kept) - int(kept.sum())
         self._pieces = [select(flows[count:], kept[count:])]
         flows = select(flows[:count], kept[:count])
         infer_marks(flows)

@@ -30,8 +30,8 @@ _DIRECTED = schema.OPENED | schema.CONFIRMED | schema.SRC_DATA | schema.DST_DATA
 def _ends(flow: FlowRecord) -> tuple[int, int]:
     """A hash of the source, and one of the connection that is the same in both directions."""
     seed = np.int64(flow["sensor"]) << 24 | np.int64(flow["protocol"]) << 16
-    src = address_hash(seed | flow["src_port"], flow["src_high"], flow["src_low"])
-    dst = address_hash(seed | flow["dst_port"], flow["dst_high"], flow["dst_low"])
+    src = mix(address_hash(0, flow["src_high"], flow["src_low"]), seed | flow["src_port"])
+    dst = mix(address_hash(0, flow["dst_high"], flow["dst_low"]), seed | flow["dst_port"])
     directed = is_icmp(flow) and paired_type(flow) < 0
     return src, mix(mix(1, src), dst) if directed or src < dst else mix(mix(1, dst), src)
 

@@ -1,0 +1,68 @@
+"""Builds NetFlow, IPFIX and sFlow datagrams, and captures of them, for measurements and tests."""
+
+import struct
+from collections.abc import Iterable, Sequence
+from ipaddress import ip_address
+from pathlib import Path
+
+EXPORTER, COLLECTOR = "192.0.2.1", "192.0.2.2"
+EXPORT_SECONDS = 1_700_000_000
+UPTIME = 3_600_000
+
+Fields = Sequence[tuple[int, int]]
+"""Element numbers and lengths."""
+
+FLOW_FIELDS: Fields = ((8, 4), (12, 4), (7, 2), (11, 2), (4, 1), (6, 1), (2, 4), (1, 4), (22, 4), (21, 4))
+
+
+def record(fields: Fields, values: Iterable[int | str]) -> bytes:
+    return b"".join(
+        ip_address(value).packed if isinstance(value, str) else value.to_bytes(length)
+        for (_, length), value in zip(fields, values, strict=True)
+    )
+
+
+def flow_set(number: int, body: bytes) -> bytes:
+    body += bytes(-len(body) % 4)
+    return struct.pack(">HH", number, 4 + len(body)) + body
+
+
+def template(number: int, fields: Fields) -> bytes:
+    return struct.pack(">HH", number, len(fields)) + b"".join(struct.pack(">HH", *field) for field in fields)
+
+
+def version_9(*sets: bytes, sequence: int = 0, seconds: int = EXPORT_SECONDS, uptime: int = UPTIME) -> bytes:
+    return struct.pack(">HHIIII", 9, len(sets), uptime, seconds, sequence, 0) + b"".join(sets)
+
+
+def ipfix(*sets: bytes, sequence: int = 0, seconds: int = EXPORT_SECONDS) -> bytes:
+    return struct.pack(">HHIII", 10, 16 + sum(map(len, sets)), seconds, sequence, 0) + b"".join(sets)
+
+
+def sflow(frames: Sequence[tuple[bytes, int]], rate: int, sequence: int = 0, protocol: int = 1) -> bytes:
+    """Each frame comes with its length on the wire. Protocol 1 is Ethernet, and 11 is IPv4."""
+    samples = []
+    for frame, length in frames:
+        header = frame[:128]
+        raw = struct.pack(">4I", protocol, length, 0, len(header)) + header + bytes(-len(header) % 4)
+        sample = struct.pack(">10I", 0, 0, rate, 0, 0, 1, 2, 1, 1, len(raw)) + raw
+        samples.append(struct.pack(">II", 1, len(sample)) + sample)
+    agent = ip_address(EXPORTER).packed
+    return struct.pack(">II4s4I", 5, 1, agent, 0, sequence, UPTIME, len(samples)) + b"".join(samples)
+
+
+def udp_packet(payload: bytes, port: int = 2055) -> bytes:
+    addresses = ip_address(EXPORTER).packed + ip_address(COLLECTOR).packed
+    ip = struct.pack(">BxH4xBB2x8s", 0x45, 28 + len(payload), 64, 17, addresses)
+    return ip + struct.pack(">HHH2x", 50000, port, 8 + len(payload)) + payload
+
+
+def write_capture(path: Path, packets: Iterable[tuple[float, bytes]]) -> Path:
+    """Takes times in seconds, and IP packets."""
+    with path.open("wb") as file:
+        file.write(struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 101))
+        for time, packet in packets:
+            file.write(
+                struct.pack("<4I", *divmod(round(time * 1e6), 10**6), len(packet), len(packet)) + packet
+            )
+    return path

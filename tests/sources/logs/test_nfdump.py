@@ -1,0 +1,148 @@
+import gzip
+import json
+import time
+
+import pytest
+
+from benchmarks import second_opinions, sensors
+from benchmarks.export_datagrams import udp_packet, write_capture
+from firstseen.errors import InputError
+from firstseen.sources.inputs import read_inputs
+from firstseen.sources.reading import Reading
+from tests.sources.reading_aids import COUNTS, ENDS, frame_of, read, rows
+
+OLD = """ts,te,td,sa,da,sp,dp,pr,flg,fwd,stos,ipkt,ibyt,opkt,obyt,ra
+2023-11-14 22:13:20,2023-11-14 22:13:21,1.500,198.51.100.7,192.0.2.1,443,40000,TCP,...AP.SF,0,0,4,2000,0,0,0.0.0.0
+2023-11-14 22:13:20,2023-11-14 22:13:21,1.500,192.0.2.1,198.51.100.7,40000,443,TCP,.AP.SF,0,0,5,1000,0,0,0.0.0.0
+Summary
+flows,bytes,packets,avg_bps,avg_pps,avg_bpp
+2,3000,9,16000,6,333
+"""
+HEADER = "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,flows\n"
+NEW = f"""{HEADER}2023-11-14 22:13:20.000,1.500,6,192.0.2.1,40000,198.51.100.7,443,5,1000,1
+2023-11-14 22:13:20.000,1.500,6,198.51.100.7,443,192.0.2.1,40000,4,2000,1
+"""
+EXPECTED = (
+    1700000000,
+    1700000001.5,
+    "192.0.2.1",
+    40000,
+    "198.51.100.7",
+    443,
+    "tcp",
+    5,
+    1000,
+    4,
+    2000,
+    "established",
+)
+
+
+@pytest.fixture(autouse=True)
+def zone(monkeypatch):
+    def change(name):
+        monkeypatch.setenv("TZ", name)
+        time.tzset()
+
+    change("UTC")
+    yield change
+    monkeypatch.undo()
+    time.tzset()
+
+
+def records(prefix=""):
+    times = {f"{prefix}first": "2023-11-14T22:13:20.000", f"{prefix}last": "2023-11-14T22:13:21.500"}
+    names = ("src4_addr", "src_port", "dst4_addr", "dst_port", "in_packets", "in_bytes")
+    halves = [
+        ("192.0.2.1", 40000, "198.51.100.7", 443, 5, 1000),
+        ("198.51.100.7", 443, "192.0.2.1", 40000, 4, 2000),
+    ]
+    return [
+        times | {"proto": 6, "tcp_flags": "...AP.SF"} | dict(zip(names, half, strict=True)) for half in halves
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        OLD,
+        NEW,
+        json.dumps(records(), indent="\t"),
+        json.dumps(records("t_")),
+        "\n".join(map(json.dumps, records())),
+    ],
+)
+def test_every_version_gives_one_joined_flow(content):
+    reading = Reading()
+    assert rows(read(content, reading), "start", "end", *ENDS, *COUNTS, "state") == [EXPECTED]
+    assert (reading.rows, reading.joined, reading.skipped) == (2, 1, {})
+
+
+def test_a_json_array_on_one_line_may_be_longer_than_any_row():
+    content = json.dumps(records() * 12_000)
+    assert len(content) > 1 << 22
+    assert read(content)["src_packets"].sum() == 60_000
+
+
+def test_times_without_a_zone_are_local(zone):
+    zone("CET-1CEST,M3.5.0,M10.5.0/3")
+    reading = Reading()
+    assert rows(read(NEW, reading), "start") == [(1700000000 - 3600,)]
+    assert "CET" in reading.notes[0]
+    assert rows(read(NEW.replace("-11-", "-07-")), "start") == [(1689372800 - 7200,)]
+
+
+@pytest.mark.parametrize("port", ["3.1", "769"])
+def test_icmp_type_and_code(port):
+    frame = read(f"{HEADER}2023-11-14 22:13:20.000,0,1,192.0.2.1,0,192.0.2.2,{port},1,56,1\n")
+    assert rows(frame, "src_port", "dst_port") == [(3, 1)]
+
+
+def udp_rows(*counts):
+    return HEADER + "".join(
+        f"1700000000,{seconds},17,192.0.2.1,{5000 + port},192.0.2.2,53,{packets},{packets * 80},1\n"
+        for port, (packets, seconds) in enumerate(counts)
+    )
+
+
+@pytest.mark.parametrize("given", [{}, {"": 1000}])
+def test_counts_that_nfcapd_multiplied_are_not_scaled_again(given):
+    frame = read(udp_rows((1000, 0), (3000, 9)), Reading(sampling=given))
+    assert rows(frame, "src_packets", "sampling") == [(1000, 1000), (3000, 1000)]
+
+
+def test_equal_flows_are_not_taken_for_sampling():
+    assert rows(read(udp_rows(*[(10_000, 2)] * 20)), "src_packets", "sampling") == [(10_000, 1)] * 20
+
+
+def test_a_given_rate_scales_counts_that_nfcapd_left_alone():
+    frame = read(udp_rows((1, 0), (3, 9)), Reading(sampling={"": 100}))
+    assert rows(frame, "src_packets", "sampling") == [(100, 100), (300, 100)]
+
+
+def test_nfcapd_files_are_read_through_nfdump(tool, tmp_path):
+    tool("nfpcapd")
+    frames = [(1700000000.125 + step / 4, udp_packet(bytes(100))) for step in range(3)]
+    [file] = sensors.nfpcapd(write_capture(tmp_path / "in.pcap", frames), tmp_path).iterdir()
+    for content in (file.read_bytes(), gzip.compress(file.read_bytes())):
+        frame = read(content)
+        assert (rows(frame, "start")[0], frame["src_bytes"].sum()) == ((1700000000.125,), 384)
+    reading = Reading(since=1800000000 * 10**6)
+    with pytest.raises(InputError, match="files outside the time range"):
+        frame_of(read_inputs([file], reading), reading)
+
+
+def test_says_how_to_get_nfdump(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(InputError, match="apt install nfdump"):
+        read(b"\x0c\xa5\x02\x00" + bytes(100))
+
+
+def test_agrees_with_nfdump_on_real_files(shared, tool):
+    tool("nfdump")
+    files = list((shared / "logs/nfdump").glob("*.nfcapd"))
+    assert files
+    for file in files:
+        expected = second_opinions.nfdump(file)
+        assert second_opinions.ours([file], scaled=True) == expected
+        assert second_opinions.ours(list(file.parent.glob(f"{file.name}.csv*")), scaled=True) == expected
