@@ -23,7 +23,7 @@ _RECORD = np.dtype(
 )  # fmt: skip
 
 
-def _records(packets: np.ndarray) -> np.ndarray:
+def pcap_records(packets: np.ndarray) -> np.ndarray:
     records, length = np.zeros(len(packets), _RECORD), packets["length"]
     records["second"], records["microsecond"] = np.divmod(packets["time"], SECOND)
     records["captured"], records["wire_length"] = SNAP_LENGTH, np.maximum(length + 14, 60)
@@ -48,4 +48,4 @@ def write_capture(file: BinaryIO, blocks: Iterable[np.ndarray]) -> None:
     """`blocks` are arrays of PACKET records, in time order."""
     file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, SNAP_LENGTH, 1))
     for packets in blocks:
-        file.write(_records(packets).data)
+        file.write(pcap_records(packets).data)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.cohorts.floors import floor_multiple
+from firstseen.cohorts.schema import SAMPLE_FLOWS
 from firstseen.cohorts.windows import Cohorts, Windows
 from firstseen.flows.state import State
 from firstseen.rows import BENIGN
 from firstseen.simulation.dice import is_hostile
 from firstseen.simulation.scenarios import ATTACKS, HEALTHY, Scenario, simulate
-from firstseen.simulation.scene import TARGET
 from firstseen.simulation.views import VIEWS
 
 WINDOWS_PER_COHORT = 4
@@ -26,18 +26,25 @@ class Examples(NamedTuple):
 
 
 def windows_of(scenario: Scenario) -> Iterator[Windows]:
-    """As a sensor would have them: the crowds' weights stand for traffic, not for sampling."""
+    """The windows over a floor, as a sensor would have them: a crowd's weight is traffic, not sampling.
+
+    Where a weight has blown a handful of flows up into a cohort, its sample is not what a sensor would hold.
+    Such windows are left out.
+    """
     cohorts = Cohorts()
     for steps in (cohorts.add(scenario.flows), cohorts.close()):
         for windows in steps:
             windows.windows["observed"] = windows.windows["packets"] / scenario.view.stated_sampling
             windows.history.samples["sampling"][:-1] = scenario.view.stated_sampling
-            yield windows
+            windows = windows[floor_multiple(windows.windows) >= 1]
+            due = np.minimum(windows.windows["flows"] / scenario.view.stated_sampling, SAMPLE_FLOWS)
+            held = np.cumsum(np.append(0, windows.history.cells["sample_size"]))
+            yield windows[held[windows.ends] - held[windows.begins] >= 0.75 * due]
 
 
 def _a_few(windows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Some windows of the cohorts at the target. The first is always there, since it can open an incident."""
-    eligible = np.flatnonzero((floor_multiple(windows) >= 1) & (windows["target_low"] >> 8 == TARGET >> 8))
+    """Some windows of some cohorts. The first is always there, since it can open an incident."""
+    eligible = np.flatnonzero(~is_hostile(windows["target_low"]))
     cohorts = np.split(eligible, np.flatnonzero(np.diff(windows["key"][eligible])) + 1)
     cohorts = [cohorts[index] for index in random.permutation(len(cohorts)) if len(cohorts[index])]
     cohorts.sort(key=lambda rows: not windows["whole_prefix"][rows[0]])

@@ -1,0 +1,103 @@
+"""False alarms and detection on fresh simulated scenarios. These figures say nothing of real traffic."""
+
+import argparse
+from collections import Counter
+
+from benchmarks.counter import count_alerts
+from benchmarks.processes import print_table
+from firstseen.cohorts.floors import floor_multiple
+from firstseen.incidents.tracker import Tracker
+from firstseen.pipeline.builtin import builtin_model
+from firstseen.pipeline.judging import judge
+from firstseen.pipeline.limits import Limits
+from firstseen.pipeline.local import LocalKnowledge
+from firstseen.simulation.dice import is_hostile
+from firstseen.simulation.examples import plan, windows_of
+from firstseen.simulation.scenarios import ATTACKS, HEALTHY, simulate
+from firstseen.simulation.views import VIEWS
+
+FRESH_SEED = 2
+"""Training uses seed 0, and settings were chosen on seed 1."""
+
+
+def outcome(scenario, detector):
+    """The names of the incidents, and whether any of the attack was over a floor."""
+    tracker, visible = Tracker(), False
+    for windows in windows_of(scenario):
+        tracker.add(judge(windows, detector, Limits(LocalKnowledge())))
+        judged = windows[floor_multiple(windows.windows) >= 1]
+        visible |= bool(is_hostile(judged[:50].samples()["src_low"][:, :3]).all(axis=1).any())
+    return {found.main.name for found in tracker.close(None)}, visible
+
+
+def alarm_rates(kinds, each, detector, seed=FRESH_SEED):
+    """Counts, by (kind, view), of scenarios, of those that alert, and of those on which the counter does."""
+    cases, alarms, counted = Counter(), Counter(), Counter()
+    for kind, view, numbers in plan(kinds, each, seed):
+        scenario = simulate(kind, view, numbers)
+        cases[kind, view] += 1
+        alarms[kind, view] += bool(outcome(scenario, detector)[0])
+        counted[kind, view] += bool(count_alerts(scenario.flows))
+    return cases, alarms, counted
+
+
+def share(part, cases, view):
+    total = sum(count for key, count in cases.items() if key[1] == view)
+    return f"{sum(count for key, count in part.items() if key[1] == view) / total:.1%}"
+
+
+def healthy(each, seed):
+    cases, alarms, counted = alarm_rates(list(HEALTHY), each, builtin_model(), seed)
+    rows = [
+        [view, cases.total() // len(VIEWS), share(alarms, cases, view), share(counted, cases, view)]
+        for view in VIEWS
+    ]
+    print_table("Simulated healthy scenarios that alert", ["View", "Scenarios", "firstseen", "Counter"], rows)
+    print(
+        "\nAlarms: "
+        + (", ".join(f"{kind} {view} {count}" for (kind, view), count in (+alarms).most_common()) or "none")
+    )
+
+
+def attacks(each, seed):
+    rows = []
+    for kind in ATTACKS:
+        results = {view: [] for view in VIEWS}
+        for _, view, numbers in plan([kind], each, seed):
+            names, visible = outcome(simulate(kind, view, numbers), builtin_model())
+            results[view] += [names] * visible
+        cells = [
+            f"{sum(map(bool, given))} / {sum(kind in names for names in given)} / {len(given)}"
+            for given in results.values()
+        ]
+        rows.append([kind, *cells])
+    print_table("Simulated attacks over a floor: found / named / scenarios", ["Attack", *VIEWS], rows)
+
+
+def left_out(each):
+    from firstseen.training.traffic import simulate_rows, train_traffic_model
+
+    simulated, rows, totals = simulate_rows(), [], (Counter(), Counter())
+    for kind in HEALTHY:
+        cases, alarms, _ = alarm_rates([kind], each, train_traffic_model(simulated.without([kind])))
+        rows.append([kind, *(share(alarms, cases, view) for view in VIEWS)])
+        totals[0].update(alarms)
+        totals[1].update(cases)
+    rows.append(["**all**", *(share(*totals, view) for view in VIEWS)])
+    print_table(
+        "Simulated healthy scenarios that alert when their kind is left out of training",
+        ["Kind", *VIEWS],
+        rows,
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--each", type=int, default=200, help="scenarios of each healthy kind")
+    parser.add_argument("--seed", type=int, default=FRESH_SEED)
+    parser.add_argument("--left-out", action="store_true", help="also train once without each healthy kind")
+    options = parser.parse_args()
+    healthy(options.each, options.seed)
+    attacks(options.each // 2, options.seed)
+    if options.left_out:
+        left_out(options.each)
