@@ -27,7 +27,8 @@ BLOCK_ROWS = 100_000
 VICTIM = 0x0A000101
 ZEEK_FIELDS = (
     "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state "
-    "local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes tunnel_parents"
+    "local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes "
+    "tunnel_parents"
 )
 ZEEK_ROW = (
     "{start}\tC{id}\t{src}\t{src_port}\t{dst}\t{dst_port}\t{protocol}\t{service}\t{duration}\t{src_bytes}\t"
@@ -213,9 +214,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--repeats", type=int, default=3, help="the fastest run counts")
     arguments = parser.parse_args()
-    print(
-        "| Log | Rows | Scan, s | CPU, s | Rows/s | MB at a third | MB | pandas loading, s | Times as fast |"
-    )
+    print("| Log | Rows | Scan, s | CPU, s | Rows/s | MB at a third | MB | pandas, s | Times as fast |")
     print("|---|---|---|---|---|---|---|---|---|")
     for case in CASES:
         with TemporaryDirectory() as folder:

@@ -1,6 +1,6 @@
 """Decodes flow logs and export datagrams with other tools, to compare with our readers.
 
-A tally holds packets and bytes by sender, receiver and protocol, so it does not depend on how halves are joined.
+A tally holds packets and bytes by sender, receiver and protocol, however halves are joined.
 """
 
 import json

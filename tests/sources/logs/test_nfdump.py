@@ -11,9 +11,9 @@ from firstseen.sources.inputs import read_inputs
 from firstseen.sources.reading import Reading
 from tests.sources.reading_aids import COUNTS, ENDS, frame_of, read, rows
 
-OLD = """ts,te,td,sa,da,sp,dp,pr,flg,fwd,stos,ipkt,ibyt,opkt,obyt,ra
-2023-11-14 22:13:20,2023-11-14 22:13:21,1.500,198.51.100.7,192.0.2.1,443,40000,TCP,...AP.SF,0,0,4,2000,0,0,0.0.0.0
-2023-11-14 22:13:20,2023-11-14 22:13:21,1.500,192.0.2.1,198.51.100.7,40000,443,TCP,.AP.SF,0,0,5,1000,0,0,0.0.0.0
+OLD = """ts,te,td,sa,da,sp,dp,pr,flg,ipkt,ibyt,opkt,obyt,ra
+2023-11-14 22:13:20,2023-11-14 22:13:21,1.500,198.51.100.7,192.0.2.1,443,40000,TCP,...AP.SF,4,2000,0,0,0.0.0.0
+2023-11-14 22:13:20,2023-11-14 22:13:21,1.500,192.0.2.1,198.51.100.7,40000,443,TCP,.AP.SF,5,1000,0,0,0.0.0.0
 Summary
 flows,bytes,packets,avg_bps,avg_pps,avg_bpp
 2,3000,9,16000,6,333

@@ -36,6 +36,8 @@ BAD = "rows that cannot be read"
         "\n".join('"' + line.replace(",", '","') + '"' for line in (HEADER, ROW)),
         CLEAN.upper().replace("UDP", "udp"),
         CLEAN.replace("2023-11-14", "14/11/2023"),
+        CLEAN.replace("2023-11-14 22:13:20+00:00", '"1,700,000,000,000"'),
+        CLEAN.replace("2023-11-14 22:13:20+00:00", "1.7E+09"),
         CLEAN.replace("2023-11-14", "14 Nov 2023"),
         f"Flows of 14 November,,\n\nsep=,\n{HEADER},\n,,,,,,,,\n{ROW},\n\n",
         *(
@@ -75,6 +77,7 @@ def test_dates_that_cannot_be_trusted_are_refused(date, message):
         (ROW.replace("1500", "-4"), "its src bytes, '-4', is not a whole number"),
         (ROW.replace("1500", ""), "it has no src bytes"),
         (ROW.replace("UDP", "pigeon"), "its protocol, 'pigeon', is not an IP protocol"),
+        ("#N/A" + ROW[25:], "its start, '#N/A', is not a date"),
         (ROW[:40], "it has 4 fields where the header has 9"),
         (ROW + ROW, "it has 17 fields where the header has 9"),
     ],

@@ -8,8 +8,9 @@ from firstseen.sources.reading import Reading
 from tests.sources.reading_aids import COUNTS, ENDS, frame_of, read, rows
 
 ROW = {
-    "ts": 1700000000.25, "uid": "C1", "id.orig_h": "192.0.2.1", "id.orig_p": 40000, "id.resp_h": "198.51.100.7",
-    "id.resp_p": 443, "proto": "tcp", "duration": 1.5, "orig_bytes": 300, "resp_bytes": 1_600_000_000,
+    "ts": 1700000000.25, "uid": "C1", "id.orig_h": "192.0.2.1", "id.orig_p": 40000,
+    "id.resp_h": "198.51.100.7", "id.resp_p": 443, "proto": "tcp", "duration": 1.5,
+    "orig_bytes": 300, "resp_bytes": 1_600_000_000,
     "conn_state": "SF", "history": "ShADadFf", "orig_pkts": 6, "orig_ip_bytes": 620, "resp_pkts": 45,
     "resp_ip_bytes": 57_000, "tunnel_parents": "-",
 }  # fmt: skip

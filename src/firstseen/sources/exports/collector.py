@@ -9,7 +9,7 @@ from firstseen.flows.links import LINK_ETHERNET, LINK_RAW
 from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.sources.exports import elements, sflow
 from firstseen.sources.exports.memory import Recent, Sequence
-from firstseen.sources.exports.netflow import MAX_DOMAINS, NO_UPTIME, Buffered, Domain, Netflow
+from firstseen.sources.exports.netflow import MAX_DOMAINS, NO_ADDRESSES, NO_UPTIME, Buffered, Domain, Netflow
 from firstseen.sources.exports.samples import NOT_IP, Samples
 from firstseen.sources.exports.templates import Malformed, Rows, Template
 from firstseen.sources.reading import MAX_SENSORS, Reading
@@ -147,7 +147,7 @@ class Collector:
             self._correct_clock(flows, domain.exporter, int(np.median(arrival - exported)))
             self._assembly.add(flows, Shape.PIECES)
         else:
-            self._reading.skip("records that name no IP addresses", rows.count)
+            self._reading.skip(NO_ADDRESSES, rows.count)
 
     def _correct_clock(self, flows: np.ndarray, exporter: str, behind: int) -> None:
         """Live exporters share a watermark, which would cut off one whose clock is unlike the others'."""

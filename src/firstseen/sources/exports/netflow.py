@@ -17,14 +17,17 @@ from firstseen.sources.reading import Reading
 MAX_TEMPLATES = 1 << 13
 MAX_DOMAINS = 1 << 13
 MAX_SAMPLERS = 64
-MAX_HELD_BYTES = 1 << 25
+MAX_HELD_BYTES = 1 << 24
 NO_UPTIME = -1
+NO_ADDRESSES = "records that name no IP addresses"
 NO_TEMPLATE = "sets of records whose template never came"
 
 _HEADERS = {5: struct.Struct(">HHIIIIHH"), 9: struct.Struct(">HHIIII"), 10: struct.Struct(">HHIII")}
 _SET = struct.Struct(">HH")
 _TEMPLATE_SETS, _OPTIONS_SETS = (0, 2), (1, 3)
 _HELD_OVERHEAD = 400
+_LEAST_RECORD_BYTES = 12
+"""Two addresses and a counter. Smaller records would only multiply a datagram in memory."""
 
 
 @dataclass(eq=False)
@@ -132,6 +135,9 @@ class Netflow:
         data, count, sections = template.split(body)
         if count and template.is_options:
             self._take_options(domain, Rows(template, data, count))
+        elif count * _LEAST_RECORD_BYTES > len(body):
+            self._reading.rows += count
+            self._reading.skip(NO_ADDRESSES, count)
         elif count:
             if (buffered := self.buffered.get((domain, template))) is None:
                 buffered = self.buffered[domain, template] = Buffered()

@@ -31,6 +31,15 @@ def _spelled_numbers(texts: "pl.Series") -> np.ndarray:
     return numbers.fill_nan(ODD).fill_null(ODD).to_numpy()
 
 
+def _spelled_seconds(texts: "pl.Series") -> np.ndarray:
+    import polars as pl
+
+    # A spreadsheet that drops the seconds would pile a minute of flows into one moment.
+    dates = delimited.seconds(texts.set(~texts.str.contains(r"\d:\d\d:\d\d"), None))
+    numbers = pl.Series(_spelled_numbers(texts)).replace(ODD, None)
+    return dates.fill_null(delimited.seconds(numbers)).to_numpy()
+
+
 class Cells:
     """Each reading method rejects the rows whose cell it cannot read, among those in use and in `where`."""
 
@@ -65,7 +74,11 @@ class Cells:
 
         def cause(row: int) -> str:
             text = self.text(field, row)
-            return f"its {label}, {text[:60]!r}, is not {expected}" if text else f"it has no {label}"
+            return (
+                f"its {label}, {text[:60]!r}, is not {expected}"
+                if self.has(field)[row]
+                else f"it has no {label}"
+            )
 
         self.reject(rows, cause)
 
@@ -120,9 +133,8 @@ class Cells:
             sound = (numbers >= 0) & (numbers <= limit) & (numbers == np.rint(numbers))
             found[odd] = np.where(sound, numbers, NO_COUNT)
         if others or (missing and absent is None):
-            self.refuse(
-                (found < (0 if absent is None else ABSENT)) & where, field, f"a whole number up to {limit:,}"
-            )
+            expected = "a whole number" + (f" up to {limit:,}" if limit < MAX_BYTES else "")
+            self.refuse((found < (0 if absent is None else ABSENT)) & where, field, expected)
         if missing or others or where is not True:
             return np.where((found >= 0) & where, found, 0 if absent is None else absent)
         return found
@@ -143,9 +155,7 @@ class Cells:
         values.parse_times(self.data, self._spans[field], found, zoneless)
         if len(odd := np.flatnonzero((found == ODD) & self.used & where)):
             texts = self._texts(field, odd)
-            # A spreadsheet that drops the seconds would pile a minute of flows into one moment.
-            precise = texts.str.contains(r"\d:\d\d:\d\d|^[\d.,eE+]+$").to_numpy()
-            found[odd] = np.where(precise, np.rint(delimited.seconds(texts).to_numpy() * SECOND), ODD)
+            found[odd] = np.rint(_spelled_seconds(texts) * SECOND)
             zoneless[odd] = texts.str.contains(r":\d\d([.,]\d+)?( ?[AaPp][Mm])?$").to_numpy()
         sound = (found > -86_400 * SECOND) & (found < LAST_SECOND * SECOND)
         self.refuse(~sound & where, field, "a date with a time to the second")

@@ -45,7 +45,7 @@ def _refuse(message: str, stream: Stream, reading: Reading) -> Iterator[FlowBatc
 
 def _json_reader(text: str, is_file: bool) -> Reader | None:
     names = {key(name) for name in set(re.findall(r'"([^"\n]{1,40})"\s*:', text))}
-    if "eventtype" in names:
+    if "eventtype" in names and names & {"flowid", "srcip", "stats"}:
         return partial(_read, Suricata, True)
     names |= {f"id{name}" for name in names if "id" in names}
     if kind := next((kind for kind in FORMATS if not kind.missing(names)), None):
@@ -65,7 +65,7 @@ def _delimited_reader(text: str, is_file: bool) -> Reader | None:
         if kind := next((kind for kind in FORMATS if not kind.missing(names)), None):
             return partial(_read, kind, False)
     for names in headers:
-        for kind in (Zeek, Nfdump):
+        for kind in (Zeek, Argus, Nfdump):
             lacking = kind.missing(names)
             if len(lacking) == 1 and "state" not in lacking and len(kind.spellings().keys() & names) > 6:
                 return partial(_refuse, f"looks like {kind.name}, but has no column for {lacking[0]}")

@@ -46,7 +46,7 @@ class LogReader:
     def batches(self) -> Iterator[FlowBatch]:
         for block in _blocks(self._stream):
             for cells in self._split(block):
-                flows = select(self._log.convert(cells), cells.used)
+                flows = self._convert(cells)
                 if not self._good and len(flows) and is_outside_range(self._stream, flows, self._reading):
                     skip_file(self._reading)
                     return
@@ -69,6 +69,12 @@ class LogReader:
             if not self._reading.live:
                 raise InputError(f"{self._stream.name}: a row is longer than {MAX_ROW_BYTES >> 20} MiB")
             self._unfinished = b""
+
+    def _convert(self, cells: Cells) -> np.ndarray:
+        try:
+            return select(self._log.convert(cells), cells.used)
+        except InputError as error:
+            raise InputError(f"{self._stream.name}: {error}") from None
 
     def _take(self, cells: Cells, flows: np.ndarray) -> None:
         self._reading.rows += len(cells)
@@ -98,7 +104,7 @@ class LogReader:
             self._reading.note(f"{self._stream.name} is cut short or damaged ({self._stream.damage})")
         else:
             for cells in self._split(b"\n"):
-                self._take(cells, select(self._log.convert(cells), cells.used))
+                self._take(cells, self._convert(cells))
         if self._unfinished.strip():
             self._reading.rows += 1
             self._count_bad(1, 0, "it is cut short")

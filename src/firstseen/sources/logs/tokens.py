@@ -15,7 +15,7 @@ from firstseen.flows.wire import u8
 MAX_DEPTH = 64
 NAME_SLOTS = 256
 
-_QUOTE, _BACKSLASH, _COMMA, _COLON, _HASH, _SPACE, _LF, _CR = b'"\\,:# \n\r'
+_QUOTE, _BACKSLASH, _COMMA, _COLON, _SPACE, _LF, _CR = b'"\\,: \n\r'
 _OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END = b"{}[]"
 _FOLDED = np.array([ord(chr(byte).lower()) if bytes([byte]).isalnum() else 0 for byte in range(256)])
 _ENDS_WORD = np.array([byte <= _SPACE or byte in b',:{}[]"' for byte in range(256)])
@@ -104,7 +104,7 @@ def split_lines(
             if u8(data, at - 1) != separator:
                 break
         spans[0, row, 0], spans[0, row, 1] = first, at - 1
-        fits = least <= columns and filled <= most and u8(data, first) != _HASH
+        fits = least <= columns and filled <= most
         if not (fits and _may_be_address(data, spans[1, row, 0], spans[1, row, 1])):
             return at, row, columns
         row += 1
