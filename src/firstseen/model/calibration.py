@@ -6,6 +6,7 @@ import numpy as np
 
 TAIL_ROWS = 20
 KNOTS = 200
+LEAST_SIDE_ROWS = 100
 LEAST_TAIL_SCALE = 0.01
 
 
@@ -20,7 +21,7 @@ class Tail:
     """The mean excess of the largest `tail_rows` scores over the last knot."""
 
     @staticmethod
-    def of(held_out_scores: np.ndarray) -> "Tail":
+    def of(held_out_scores: np.ndarray, share: float = 1.0) -> "Tail":
         ordered = np.sort(np.asarray(held_out_scores, np.float64))
         count = len(ordered)
         tail_rows = min(TAIL_ROWS, count // 2)
@@ -34,7 +35,7 @@ class Tail:
             # Many rows tie at the last knot, so the chance of passing it is far below that of reaching it.
             knots = np.append(knots, knots[-1] + scale / 10)
             surprises = np.append(surprises, np.log((count + 1) / (above + 1)))
-        return Tail(knots, surprises, max(tail_rows, 1), scale)
+        return Tail(knots, surprises + np.log(share), max(tail_rows, 1), scale)
 
     def surprise(self, scores: np.ndarray) -> np.ndarray:
         # An exponential tail whose scale is estimated from k rows predicts (1 + x / (k * scale)) ** -k.
@@ -43,7 +44,7 @@ class Tail:
 
     def raised_to(self, score: float, chance: float) -> "Tail":
         """Moved up, if need be, so that this score is passed with at least this chance."""
-        usual = np.interp(-np.log(chance), self.surprises, self.scores)
+        usual = np.interp(self.surprises[0] - np.log(chance), self.surprises, self.scores)
         return replace(self, scores=self.scores + max(score - usual, 0))
 
 
@@ -54,31 +55,48 @@ class Calibration:
     gates: tuple[Tail, ...]
     fused: tuple[Tail, ...]
     """For all the rows, and for benign rows alone. The more lenient counts, so the budget holds for both."""
+    benign_gates: tuple[Tail, ...] = ()
+    """If given, for rows whose nearest class is benign. `gates` is then for the others."""
 
     @staticmethod
-    def of(scores: np.ndarray, benign: np.ndarray) -> "Calibration":
-        """From held-out scores, (gates, rows), and a mask of the rows that are truly benign."""
-        gates = tuple(map(Tail.of, scores))
-        fused = _largest_surprise(gates, scores)
-        subsets = [fused, fused[benign]] if 0 < benign.sum() < len(benign) else [fused]
-        return Calibration(gates, tuple(map(Tail.of, subsets)))
+    def of(scores: np.ndarray, benign: np.ndarray, apart: np.ndarray, shares: list[float]) -> "Calibration":
+        """From held-out scores, (gates, rows), with masks of the rows that are benign and that look so.
 
-    def eased(self, scores: np.ndarray, false_alarms: float) -> "Calibration":
+        `shares` says how much of the budget each gate may use, relative to the others.
+        """
+        enough = LEAST_SIDE_ROWS <= apart.sum() <= len(apart) - LEAST_SIDE_ROWS
+        sides = [scores[:, ~apart], scores[:, apart]] if enough else [scores]
+        tails = [tuple(map(Tail.of, side, shares)) for side in sides]
+        unfused = Calibration(tails[0], (), *tails[1:])
+        fused = unfused._largest_surprise(scores, apart)
+        subsets = [fused, fused[benign]] if 0 < benign.sum() < len(benign) else [fused]
+        return replace(unfused, fused=tuple(map(Tail.of, subsets)))
+
+    def eased(self, scores: np.ndarray, false_alarms: float, benign: bool) -> "Calibration":
         """For a lesson's gates, from the held-out scores of its rows.
 
         A few rows cannot show a tail's shape. So each tail keeps its shape, and moves up, never down,
         until it agrees with them at the highest quantile that they do show.
         """
-        if not scores.size:
-            return self
-        chance = min(max(false_alarms / len(self.gates), 2 / scores.shape[1]), 0.5)
-        pairs = zip(self.gates, np.quantile(scores, 1 - chance, axis=1), strict=True)
-        return replace(self, gates=tuple(tail.raised_to(score, chance) for tail, score in pairs))
+        tails = self.benign_gates if benign and self.benign_gates else self.gates
+        if scores.size:
+            chance = min(max(false_alarms / len(tails), 2 / scores.shape[1]), 0.5)
+            pairs = zip(tails, np.quantile(scores, 1 - chance, axis=1), strict=True)
+            tails = tuple(tail.raised_to(score, chance) for tail, score in pairs)
+        return Calibration(tails, self.fused)
 
-    def novelty(self, scores: np.ndarray) -> np.ndarray:
+    def novelty(self, scores: np.ndarray, looks_benign: np.ndarray) -> np.ndarray:
         """-log10 of the tail probability."""
-        fused = _largest_surprise(self.gates, scores)
+        fused = self._largest_surprise(scores, looks_benign)
         return np.min([tail.surprise(fused) for tail in self.fused], axis=0) / np.log(10)
+
+    def _largest_surprise(self, scores: np.ndarray, looks_benign: np.ndarray) -> np.ndarray:
+        if not self.benign_gates:
+            return _largest_surprise(self.gates, scores)
+        largest = np.empty(len(looks_benign))
+        for tails, side in (self.gates, ~looks_benign), (self.benign_gates, looks_benign):
+            largest[side] = _largest_surprise(tails, scores[:, side])
+        return largest
 
 
 def _largest_surprise(tails: tuple[Tail, ...], scores: np.ndarray) -> np.ndarray:

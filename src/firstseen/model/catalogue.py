@@ -16,6 +16,8 @@ FITTED_PARTS = {
     "voters": "firstseen.model.forest:Voters",
     "forest": "firstseen.model.forest:Forest",
     "boxes": "firstseen.model.boxes:Boxes",
+    "tree-doubt": "firstseen.model.forest:TreeDoubt",
+    "ranges": "firstseen.model.gates:Ranges",
     "doubt": "firstseen.model.gates:Doubt",
     "autoencoders": "firstseen.model.gates:Autoencoders",
     "gaussians": "firstseen.model.gates:Gaussians",

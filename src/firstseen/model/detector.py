@@ -45,7 +45,7 @@ class Panel:
     calibration: Calibration
 
     def novelty(self, rows: Classified) -> np.ndarray:
-        return self.calibration.novelty(gate_scores(self.gates, rows))
+        return self.calibration.novelty(gate_scores(self.gates, rows), rows.looks_benign)
 
 
 @dataclass(frozen=True)

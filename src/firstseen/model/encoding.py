@@ -22,8 +22,14 @@ class Encoded:
     """
     numeric_width: int
     """How many leading inputs are numbers and absence flags."""
-    path: np.ndarray
-    """int32, (rows, levels): the branch taken at each level of the hierarchy. 0 is rare or never seen."""
+    codes: np.ndarray
+    """int32, (rows, categorical columns): each value's place in its vocabulary, from 1, or 0 if rare."""
+    levels: tuple[int, ...]
+
+    @property
+    def path(self) -> np.ndarray:
+        """The branch taken at each level of the hierarchy."""
+        return self.codes[:, list(self.levels)]
 
     @property
     def numbers(self) -> np.ndarray:
@@ -33,7 +39,7 @@ class Encoded:
         return len(self.inputs)
 
     def __getitem__(self, index: np.ndarray | slice) -> "Encoded":
-        return replace(self, inputs=self.inputs[index], path=self.path[index])
+        return replace(self, inputs=self.inputs[index], codes=self.codes[index])
 
 
 @dataclass(frozen=True)
@@ -51,10 +57,10 @@ class Vocabulary:
         return values[order], np.array(self.slots, int)[order], order + 1
 
     def look_up(self, column: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows that hold a common value, with the slot of each and its branch, counted from 1."""
-        values, slots, branches = self._sorted
+        """The rows that hold a common value, with the slot of each and its code, counted from 1."""
+        values, slots, codes = self._sorted
         rows, places = find(values, column)
-        return rows, slots[places], branches[places]
+        return rows, slots[places], codes[places]
 
 
 @dataclass(frozen=True)
@@ -90,12 +96,12 @@ class Encoder:
             np.copyto(scaled, self.fill, where=absent)
             inputs[:, len(self.offset) : self.numeric_width] = absent[:, self.flagged]
         inputs[:, : len(self.offset)] = scaled
-        branches = np.zeros((len(rows), len(self.vocabularies)), np.int32)
+        codes = np.zeros((len(rows), len(self.vocabularies)), np.int32)
         for column, vocabulary in enumerate(self.vocabularies):
-            common, slots, branches_taken = vocabulary.look_up(rows.categories[:, column])
+            common, slots, found = vocabulary.look_up(rows.categories[:, column])
             inputs[common, slots] = 1
-            branches[common, column] = branches_taken
-        return Encoded(inputs, self.numeric_width, branches[:, list(self.levels)])
+            codes[common, column] = found
+        return Encoded(inputs, self.numeric_width, codes, self.levels)
 
 
 def compress(numbers: np.ndarray, log: str) -> np.ndarray:

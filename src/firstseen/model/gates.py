@@ -1,4 +1,4 @@
-"""Gates that need no trees: doubt, and one small model per node of the hierarchy."""
+"""Gates that need no trees: doubt, ranges, and one small model per node of the hierarchy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +22,23 @@ class Doubt:
 
     def score(self, rows: Classified) -> np.ndarray:
         return np.maximum(1 - rows.probabilities.max(axis=1), self.least)
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """The log of the longest step outside the range of all training rows.
+
+    Known rows hardly ever take one, so this gate uses almost none of the budget.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+    least: float
+
+    def score(self, rows: Classified) -> np.ndarray:
+        numbers = rows.encoded.numbers
+        outside = np.maximum(self.low - numbers, numbers - self.high)
+        return np.log(outside.max(axis=1, initial=max(self.least, 1e-6)))
 
 
 @dataclass(frozen=True)

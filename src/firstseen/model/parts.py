@@ -6,6 +6,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from firstseen.model.encoding import Encoded
+from firstseen.rows import BENIGN
 
 
 class Classifier(Protocol):
@@ -39,6 +40,10 @@ class Classified:
     classes: tuple[str, ...]
     classifier: Any
     """For a gate that reads the classifier's own code."""
+
+    @property
+    def looks_benign(self) -> np.ndarray:
+        return self.nearest == (self.classes.index(BENIGN) if BENIGN in self.classes else -1)
 
     def __getitem__(self, index: np.ndarray) -> "Classified":
         chosen = self.encoded[index], self.probabilities[index], self.nearest[index]

@@ -14,6 +14,8 @@ PARTS: dict[str, dict[str, str]] = {
     },
     "gate": {
         "boxes": "firstseen.training.boxes:BoxTrainer",
+        "ranges": "firstseen.training.ranges:RangeTrainer",
+        "tree-doubt": "firstseen.training.forest:TreeDoubtTrainer",
         "doubt": "firstseen.training.doubt:DoubtTrainer",
         "autoencoders": "firstseen.training.autoencoders:AutoencoderTrainer",
         "gaussians": "firstseen.training.gaussians:GaussianTrainer",

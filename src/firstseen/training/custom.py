@@ -40,4 +40,4 @@ def gate_trainer(settings: Settings) -> GateTrainer:
 
 def gate_as_data(settings: Settings) -> Settings:
     part = settings["part"]
-    return settings if isinstance(part, str) else {"part": class_path(type(part))}
+    return settings if isinstance(part, str) else {**settings, "part": class_path(type(part))}

@@ -7,9 +7,12 @@ import numpy as np
 
 from firstseen.errors import InputError
 from firstseen.model.binding import Binding
-from firstseen.model.detector import CHUNK_ROWS, classify, gate_scores
+from firstseen.model.calibration import Calibration
+from firstseen.model.detector import CHUNK_ROWS, Panel, classify, gate_scores
 from firstseen.model.parts import Classifier, Gate
+from firstseen.rows import BENIGN
 from firstseen.training.parts import Examples, GateTrainer, Run
+from firstseen.training.recipes import Recipe
 from firstseen.training.splits import assign_folds
 
 CALIBRATION_FOLDS = 5
@@ -24,6 +27,15 @@ class Fitted:
     nearest: np.ndarray
     held_out: np.ndarray
     """The indexes of those rows."""
+
+    def panel(self, examples: Examples, recipe: Recipe) -> Panel:
+        """The gates, calibrated for all the classes."""
+        benign = np.array(examples.classes) == BENIGN
+        apart = benign[self.nearest] & recipe.benign_apart
+        calibration = Calibration.of(
+            self.scores, benign[examples.labels[self.held_out]], apart, recipe.shares
+        )
+        return Panel(tuple(range(len(benign))), self.gates, calibration)
 
 
 @dataclass(frozen=True)

@@ -51,11 +51,11 @@ class Examples:
 
     def joined(self, other: "Examples") -> "Examples":
         inputs = np.concatenate([self.encoded.inputs, other.encoded.inputs])
-        path = np.concatenate([self.encoded.path, other.encoded.path])
+        codes = np.concatenate([self.encoded.codes, other.encoded.codes])
         return replace(
             self,
             rows=Rows.concatenate([self.rows, other.rows]),
-            encoded=replace(self.encoded, inputs=inputs, path=path),
+            encoded=replace(self.encoded, inputs=inputs, codes=codes),
             labels=np.concatenate([self.labels, other.labels]),
             groups=np.concatenate([self.groups, other.groups + self.groups.max(initial=0) + 1]),
         )
@@ -89,7 +89,10 @@ class ClassifierTrainer(Protocol):
 
 class GateTrainer(Protocol):
     def fit(self, examples: Examples, classifier: Any, run: Run) -> Gate:
-        """Also called on the rows of a lesson alone, which may be a dozen rows of one class."""
+        """Also called on the rows of a lesson alone, which may be a dozen rows of one class.
+
+        If a trainer has `extending(first_gate)`, lessons use the trainer that it returns.
+        """
 
 
 class Update(Protocol):

@@ -27,6 +27,8 @@ class Recipe:
     update: Settings = field(default_factory=lambda: {"part": "distillation"})
     folds: int = 1
     """1 calibrates on a fifth of the rows, which are not trained on. More cross-fits, then trains on all."""
+    benign_apart: bool = False
+    """Calibrate each gate separately for rows that look benign and for rows that look like attacks."""
     refit_gates: bool = False
     """Refit all the gates on replay rows at each lesson, as a gate on the classifier's code needs."""
     replay_rows: int = 1000
@@ -38,6 +40,13 @@ class Recipe:
     def __post_init__(self) -> None:
         if not self.gates:
             raise InputError(f"the recipe {self.name} needs at least one gate")
+        if not all(isinstance(share, int | float) and 0 < share < math.inf for share in self.shares):
+            raise InputError(f"a gate's share in the recipe {self.name} must be a number above 0")
+
+    @property
+    def shares(self) -> list[float]:
+        """How much of the false-alarm budget each gate may use, relative to the others."""
+        return [gate.get("share", 1.0) for gate in self.gates]
 
 
 def shipped_recipes() -> list[str]:
@@ -70,7 +79,7 @@ def build(role: str, settings: Settings) -> Any:
 
 
 def without_part(settings: Settings) -> Settings:
-    return {key: value for key, value in settings.items() if key != "part"}
+    return {key: value for key, value in settings.items() if key not in ("part", "share")}
 
 
 def configured(kind: type[Built], settings: Settings, owner: str) -> Built:

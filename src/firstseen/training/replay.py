@@ -11,11 +11,7 @@ from firstseen.training.recipes import Recipe
 
 def choose_replay(examples: Examples, recipe: Recipe, random: np.random.Generator) -> Replay:
     """A sample of each class that favours small nodes and small groups, which are forgotten first."""
-    keys = np.zeros(len(examples), np.int64)
-    for column in (examples.labels, *examples.encoded.path.T):
-        keys = keys * (column.max() + 1) + column
-    crowding = np.sqrt(_sizes(keys) * _sizes(examples.groups))
-    waits = random.exponential(crowding)
+    waits = random.exponential(crowding(examples))
     kept = []
     for label, rows in members(examples.labels):
         most = recipe.benign_replay_rows if examples.classes[label] == BENIGN else recipe.replay_rows
@@ -23,6 +19,14 @@ def choose_replay(examples: Examples, recipe: Recipe, random: np.random.Generato
     chosen = np.sort(np.concatenate(kept))
     groups = np.unique(examples.groups[chosen], return_inverse=True)[1].astype(np.int32)
     return Replay(examples.rows[chosen], examples.labels[chosen].astype(np.int16), groups)
+
+
+def crowding(examples: Examples) -> np.ndarray:
+    """Per row, the inverse of its weight in a sample that should cover the rows more than count them."""
+    keys = np.zeros(len(examples), np.int64)
+    for column in (examples.labels, *examples.encoded.path.T):
+        keys = keys * (column.max() + 1) + column
+    return np.sqrt(_sizes(keys) * _sizes(examples.groups))
 
 
 def _sizes(keys: np.ndarray) -> np.ndarray:

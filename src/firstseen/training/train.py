@@ -6,8 +6,7 @@ import numpy as np
 
 from firstseen.errors import InputError
 from firstseen.model.binding import Binding
-from firstseen.model.calibration import Calibration
-from firstseen.model.detector import Detector, Panel, require_budget
+from firstseen.model.detector import Detector, require_budget
 from firstseen.model.encoding import as_text
 from firstseen.model.fingerprints import fingerprints
 from firstseen.model.parts import Classifier
@@ -56,7 +55,6 @@ def train(
         unbound = Binding((), np.zeros((0, len(classes)), bool), benign, len(classes))
         binding = unbound.with_examples(rows, numbers, benign)
     fitted = Fitting(fit_classifier, gates, binding, recipe.folds).fit(examples, run)
-    calibration = Calibration.of(fitted.scores, benign[numbers[fitted.held_out]])
     return Detector(
         schema=rows.schema,
         classes=classes,
@@ -65,7 +63,7 @@ def train(
         encoder=encoder,
         classifier=fitted.classifier,
         binding=binding,
-        panels=(Panel(tuple(range(len(classes))), fitted.gates, calibration),),
+        panels=(fitted.panel(examples, recipe),),
         replay=choose_replay(examples, recipe, run.random()),
         seen=np.unique(fingerprints(rows if recipe.remember_rows else rows[:0])),
     )

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from firstseen.errors import InputError
-from firstseen.model.calibration import Calibration
 from firstseen.model.check import Check
 from firstseen.model.custom import CustomGate
 from firstseen.model.detector import Detector, Panel, Replay
 from firstseen.model.encoding import Encoder
 from firstseen.model.fingerprints import fingerprints
-from firstseen.model.parts import Classifier
+from firstseen.model.parts import Classifier, Gate
 from firstseen.rows import BENIGN, UNKNOWN, Rows
 from firstseen.training.checking import check_update
 from firstseen.training.custom import CustomGateTrainer
@@ -94,17 +93,18 @@ def _taught(detector: Detector, recipe: Recipe, lesson: Lesson, given: Examples,
     def teach_joined(both: Examples, run: Run) -> Classifier:
         return teach(both[both.groups > last_old_group], both[both.groups <= last_old_group], run)
 
-    gates = _gate_trainers(detector, recipe)
+    gates = tuple(map(_gate_trainer, detector.panels[0].gates, recipe.gates))
     if recipe.refit_gates:
         both = lesson.replay.joined(lesson.new)
         fitted = Fitting(teach_joined, gates, binding, recipe.folds).fit(both, run)
-        calibration = Calibration.of(fitted.scores, benign[both.labels[fitted.held_out]])
-        panels: tuple[Panel, ...] = (Panel(tuple(range(len(classes))), fitted.gates, calibration),)
+        panels: tuple[Panel, ...] = (fitted.panel(both, recipe),)
     else:
         fitting = Fitting(lambda new, run: teach(new, lesson.replay, run), gates, binding, recipe.folds)
         fitted = fitting.fit(lesson.new, run)
         own_scores = fitted.scores[:, fitted.nearest == lesson.label]
-        calibration = detector.panels[0].calibration.eased(own_scores, detector.false_alarms)
+        calibration = detector.panels[0].calibration.eased(
+            own_scores, detector.false_alarms, benign[lesson.label]
+        )
         panels = (*detector.panels, Panel((lesson.label,), fitted.gates, calibration))
     return replace(
         detector,
@@ -116,12 +116,12 @@ def _taught(detector: Detector, recipe: Recipe, lesson: Lesson, given: Examples,
     )
 
 
-def _gate_trainers(detector: Detector, recipe: Recipe) -> tuple[GateTrainer, ...]:
+def _gate_trainer(first: Gate, settings: Settings) -> GateTrainer:
     # The recipe comes from a model file, so a custom gate is copied from the loaded one and never imported.
-    return tuple(
-        CustomGateTrainer(gate.gate) if isinstance(gate, CustomGate) else build("gate", settings)
-        for gate, settings in zip(detector.panels[0].gates, recipe.gates, strict=True)
-    )
+    if isinstance(first, CustomGate):
+        return CustomGateTrainer(first.gate)
+    trainer = build("gate", settings)
+    return trainer.extending(first) if hasattr(trainer, "extending") else trainer
 
 
 def _with_benign_on_new_values(replay: Examples, new: Examples, old_encoder: Encoder) -> Examples:
@@ -132,13 +132,13 @@ def _with_benign_on_new_values(replay: Examples, new: Examples, old_encoder: Enc
     if not len(benign) or new.classes[new.labels[0]] == BENIGN:
         return replay
     for column in columns:
-        slots = np.array(replay.encoder.vocabularies[column].slots, int)
-        added = slots[slots >= old_encoder.width]
-        if len(added):
-            inputs = replay.encoded.inputs[benign]
-            inputs[:, slots] = 0
-            inputs[np.arange(len(benign)), np.resize(added, len(benign))] = 1
-            replay = replay.with_synthetic(inputs, benign)
+        known = old_encoder.vocabularies[column].values
+        if added := replay.encoder.vocabularies[column].values[len(known) :]:
+            copies = replay[benign]
+            categories = copies.rows.categories.astype(object)
+            categories[:, column] = np.resize(added, len(benign))
+            moved = replace(copies.rows, categories=categories.astype(str))
+            replay = replay.joined(replace(copies, rows=moved, encoded=replay.encoder.encode(moved)))
     return replay
 
 

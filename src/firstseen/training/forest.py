@@ -1,0 +1,73 @@
+"""Random and extremely randomised trees that vote together, and their update."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+
+from firstseen.errors import InputError
+from firstseen.model.forest import Forest, TreeDoubt, Voters
+from firstseen.model.trees import tree_columns
+from firstseen.training.parts import Examples, Lesson, Run
+from firstseen.training.trees import voters_of
+
+
+@dataclass(frozen=True)
+class _Trees:
+    random_trees: int = 30
+    extra_trees: int = 15
+    balance: float = 0.5
+    """0 weighs rows equally, and 1 weighs classes equally."""
+    rarity: float = 0.1
+    """A class's votes are divided by its size to this power."""
+
+    def _voters(self, columns: np.ndarray, labels: np.ndarray, class_count: int, run: Run) -> Voters:
+        weights = np.bincount(labels)[labels] ** -float(self.balance)
+        shared = {"criterion": "entropy", "n_jobs": -1, "random_state": run.seed}
+        forests = (
+            RandomForestClassifier(self.random_trees, max_features=0.2, bootstrap=False, **shared),
+            ExtraTreesClassifier(self.extra_trees, max_features=0.4, **shared),
+        )
+        trees = []
+        for done, forest in enumerate(forests):
+            run.report("Growing trees", done, len(forests))
+            trees += [member.tree_ for member in forest.fit(columns, labels, weights).estimators_]
+        run.report("Growing trees", len(forests), len(forests))
+        sizes = np.maximum(np.bincount(labels, minlength=class_count), 1)
+        return voters_of(trees, sizes ** -float(self.rarity), np.unique(labels))
+
+
+@dataclass(frozen=True)
+class ForestTrainer(_Trees):
+    def fit(self, examples: Examples, run: Run) -> Forest:
+        return Forest(
+            self._voters(tree_columns(examples.encoded), examples.labels, len(examples.classes), run)
+        )
+
+
+@dataclass(frozen=True)
+class AddedTrees(_Trees):
+    """Adds trees that tell the lesson's rows from the replay rows of the other classes."""
+
+    def teach(self, classifier: Forest, lesson: Lesson, run: Run) -> Forest:
+        if not isinstance(classifier, Forest):
+            raise InputError("the update added-trees needs the classifier forest")
+        both = lesson.replay[lesson.replay.labels != lesson.label].joined(lesson.new)
+        voters = self._voters(tree_columns(both.encoded), (both.labels == lesson.label).astype(int), 2, run)
+        return replace(classifier, lessons=(*classifier.lessons, (lesson.label, voters)))
+
+
+@dataclass(frozen=True)
+class TreeDoubtTrainer:
+    trees: int = 30
+    least: float = 0.02
+    """Less doubt than this is never held against a row."""
+
+    def fit(self, examples: Examples, classifier: Any, run: Run) -> TreeDoubt:
+        run.report("Growing random trees", 0, 1)
+        forest = ExtraTreesClassifier(self.trees, max_features=1, n_jobs=-1, random_state=run.seed)
+        forest.fit(tree_columns(examples.encoded), examples.labels)
+        trees = [member.tree_ for member in forest.estimators_]
+        run.report("Growing random trees", 1, 1)
+        return TreeDoubt(voters_of(trees, np.ones(len(examples.classes)), forest.classes_), self.least)
