@@ -5,14 +5,9 @@ The logs are simulated: a network's ordinary connections, with a SYN flood in on
 
 import argparse
 import json
-import os
 import string
-import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -21,6 +16,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import export_datagrams as exports
+from benchmarks.processes import FIRSTSEEN, Run, apart, best, print_table
 
 ROWS_PER_SECOND = 2000
 BLOCK_ROWS = 100_000
@@ -151,27 +147,8 @@ def write_netflow(path: Path, rows: int) -> None:
     exports.write_capture(path, ((exports.EXPORT_SECONDS, exports.udp_packet(data)) for data in datagrams()))
 
 
-class Run(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-    output: bytes
-
-
-def run(command: list[str | Path]) -> Run:
-    began = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"failed: {' '.join(map(str, command))}")
-    return Run(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
-
-
-def scan(path: Path) -> Run:
-    result = run(
-        [Path(sys.executable).with_name("firstseen"), "scan", path, "--format", "json", "--no-record"]
-    )
+def scan(path: Path, repeats: int) -> Run:
+    result = best([FIRSTSEEN, "scan", path, "--format", "json", "--no-record"], repeats)
     if not any(json.loads(line)["attack"] == "syn-flood" for line in result.output.splitlines()):
         raise SystemExit(f"the scan of {path.name} missed its flood")
     return result
@@ -190,35 +167,42 @@ CASES = (
 )
 
 
-def measure(case: Case, rows: int, repeats: int, folder: Path) -> str:
-    path = folder / "log"
-    # A child inherits the peak memory of its parent, so the log is written in a process of its own.
-    with ProcessPoolExecutor(1, get_context("spawn")) as writer:
-        writer.submit(case.write, path, rows // 3).result()
-        smaller = min(scan(path) for _ in range(2))
-        writer.submit(case.write, path, rows).result()
-    best = min(scan(path) for _ in range(repeats))
-    peer = "| |"
-    if case.pandas:
-        command = [sys.executable, "-c", f"import sys, pandas; {case.pandas}", path]
-        loaded = min(run(command) for _ in range(repeats if case.write is write_zeek else 1))
-        peer = f"{loaded.seconds:.1f} | {loaded.seconds / best.seconds:.1f} |"
-    return (
-        f"| {case.name} | {rows:,} | {best.seconds:.1f} | {best.cpu_seconds:.1f} | {rows / best.seconds:,.0f} "
-        f"| {smaller.megabytes:.0f} | {best.megabytes:.0f} | {peer}"
-    )
+def measure(case: Case, rows: int, repeats: int) -> list[str]:
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "log")
+        apart(case.write, path, 2 * rows)
+        doubled = scan(path, 1)
+        apart(case.write, path, rows)
+        ours, peer = scan(path, repeats), ["", ""]
+        if case.pandas:
+            command = [sys.executable, "-c", f"import sys, pandas; {case.pandas}", path]
+            loaded = best(command, repeats if case.write is write_zeek else 1)
+            peer = [f"{loaded.seconds:.1f}", f"{loaded.seconds / ours.seconds:.1f}"]
+    times = f"{ours.seconds:.1f}", f"{ours.cpu_seconds:.1f}", f"{rows / ours.seconds:,.0f}"
+    return [case.name, *times, f"{ours.megabytes:.0f}", f"{doubled.megabytes:.0f}", *peer]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--repeats", type=int, default=3, help="the fastest run counts")
+    parser.add_argument("--only", choices=[case.name for case in CASES])
     arguments = parser.parse_args()
-    print("| Log | Rows | Scan, s | CPU, s | Rows/s | MB at a third | MB | pandas, s | Times as fast |")
-    print("|---|---|---|---|---|---|---|---|---|")
-    for case in CASES:
-        with TemporaryDirectory() as folder:
-            print(measure(case, arguments.rows, arguments.repeats, Path(folder)), flush=True)
+    cases = [case for case in CASES if arguments.only in (None, case.name)]
+    print_table(
+        f"Scanning simulated flow logs of {arguments.rows:,} rows",
+        [
+            "Log",
+            "Scan, s",
+            "CPU, s",
+            "Rows/s",
+            "MB",
+            "MB at twice the rows",
+            "pandas, s",
+            "Times as fast",
+        ],
+        (measure(case, arguments.rows, arguments.repeats) for case in cases),
+    )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import csv
 import gzip
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address, ip_network
@@ -16,6 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import second_opinions, sensors
+from benchmarks.processes import print_table
 from firstseen.errors import InputError
 from firstseen.incidents.incident import Incident
 from firstseen.pipeline.builtin import builtin_model
@@ -36,12 +37,7 @@ SAMPLERS = {
 
 def scan(path: Path) -> list[Incident]:
     reading = Reading()
-    try:
-        return run(Pipeline(builtin_model(), reading.sensors), read_inputs([path], reading))
-    except InputError as error:
-        if "holds no" not in str(error):  # A sensor may have nothing to report of a capture.
-            raise
-        return []
+    return run(Pipeline(builtin_model(), reading.sensors), read_inputs([path], reading))
 
 
 def _largest(incidents: list[Incident]) -> Incident | None:
@@ -102,7 +98,7 @@ def attacks(folder: Path) -> Iterator[Row]:
 
 
 def benign(folder: Path) -> Iterator[Row]:
-    captures, alarms = list_files([folder]), defaultdict(list)
+    captures, alarms, read = list_files([folder]), defaultdict(list), Counter()
 
     def reports(capture: Path, work: Path) -> dict[str, Path]:
         work.mkdir()
@@ -114,15 +110,14 @@ def benign(folder: Path) -> Iterator[Row]:
         folders = [Path(work, str(number)) for number in range(len(captures))]
         for capture, paths in zip(captures, threads.map(reports, captures, folders), strict=True):
             for sensor, path in paths.items():
-                if seen := scan(path):
-                    alarms[sensor].append(f"{capture.name.split('.')[0]} ({_listed(seen)})")
+                try:
+                    seen, read[sensor] = scan(path), read[sensor] + 1
+                except InputError:  # The tool reported no flow, as for a link type that it does not know.
+                    continue
+                alarms[sensor] += [f"{capture.name.split('.')[0]} ({_listed(seen)})"] if seen else []
     for sensor in sensors.SENSORS:
-        yield (
-            f"{sensor}: benign captures that stay quiet",
-            _share(alarms[sensor], len(captures)),
-            "all",
-            alarms[sensor],
-        )
+        check = f"{sensor}: benign captures that stay quiet, of those that it can read"
+        yield check, _share(alarms[sensor], read[sensor]), "all", alarms[sensor]
 
 
 def decoding(logs: Path) -> Iterator[Row]:
@@ -219,10 +214,12 @@ def main() -> None:
     }
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
-    print("| Check | Result | Target | Cases |\n|---|---|---|---|")
-    for part, folder in map(parts.get, arguments.only):
-        for check, result, target, cases in part(arguments.data.resolve() / folder):
-            print(f"| {check} | {result} | {target} | {'; '.join(cases)} |", flush=True)
+    rows = (
+        (check, result, target, "; ".join(cases))
+        for part, folder in map(parts.get, arguments.only)
+        for check, result, target, cases in part(arguments.data.resolve() / folder)
+    )
+    print_table("Flow sensors, on public recordings and logs", ["Check", "Result", "Target", "Cases"], rows)
 
 
 if __name__ == "__main__":
