@@ -70,7 +70,9 @@ def test_benign_traffic_is_excused_only_there_and_at_that_rate(workspace, tmp_pa
 
 
 def test_a_baseline_quiets_the_usual_and_leaves_out_named_attacks(workspace, tmp_path):
+    workspace.scan(demo_captures()[0])
     learned = workspace.baseline(demo_captures()[0])
+    assert workspace.discover() == []
     assert [incident.attack for incident in learned.left_out] == ["syn-flood", "ntp-amplification"]
     assert attacks(workspace, demo_captures()[0]) == ["syn-flood", "ntp-amplification"]
     assert attacks(workspace, reflection(tmp_path / "surge", rate=5000)) == ["unknown"]

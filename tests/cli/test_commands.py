@@ -132,7 +132,7 @@ def test_nothing_is_cut_and_names_stay_text(firstseen, monkeypatch, width):
         ("scan capture --since 2024-02-01 --until 2024-01-01", "range is empty"),
         ("scan capture --model noise", "not a firstseen model"),
         ("scan capture --verdicts capture", "overwritten"),
-        ("scan capture --verdicts nowhere/v.csv", "no folder"),
+        ("scan capture --verdicts nowhere/v.csv", "cannot be written"),
         ("scan capture --workspace noise", "not a folder"),
         ("scan capture --worksace=postgresql://me:secret@/db", "worksace"),
         ("flows capture -o capture", "overwritten"),

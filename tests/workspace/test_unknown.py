@@ -13,7 +13,8 @@ from tests.workspaces import make_incident
 
 @pytest.fixture
 def small(location):
-    with Workspace(location, capacity=100) as workspace:
+    Workspace(location, capacity=100).close()
+    with Workspace(location) as workspace:
         yield workspace
 
 

@@ -39,7 +39,7 @@ def make_reading(
     until: str | datetime | None = None,
     sampling: int | str | Iterable[str] | None = None,
 ) -> Reading:
-    first, last = (time and to_microseconds(time) for time in (as_time(since), as_time(until)))
+    first, last = (to_microseconds(time) if time else None for time in map(as_time, (since, until)))
     if first is not None and last is not None and first >= last:
         raise InputError(f"the time range is empty: {since} is not before {until}")
     return Reading(first, last, parse_sampling(sampling))

@@ -97,7 +97,6 @@ def exemptions_of(store: Store, subject: Subject) -> Iterator[Exemption]:
     batches = [batch for batch in store.unknown.index(TRAFFIC) if batch.source in expired] if expired else []
     arrays = store.unknown.arrays([batch.id for batch in batches])
     for batch in batches:
-        vector = Vector(
-            **batch.facts["vector"], **arrays[batch.id], peak_pps=batch.facts["peak_pps"], unknown=True
-        )
+        values = batch.facts["vector"] | arrays[batch.id]
+        vector = Vector(**values, peak_pps=batch.facts["peak_pps"], unknown=True)
         yield from exemptions_for([vector], batch.place)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from firstseen.discovery.discover import Cluster
 from firstseen.flows.schema import SECOND
 from firstseen.incidents.incident import to_datetime
 from firstseen.model.detector import Detector
@@ -14,6 +14,9 @@ from firstseen.sources.tables.table import Table
 from firstseen.workspace.candidates import Candidate, Found
 from firstseen.workspace.packing import Arrays
 from firstseen.workspace.store import Store
+
+if TYPE_CHECKING:
+    from firstseen.discovery.discover import Cluster
 
 
 def as_rows(schema: Schema, arrays: Arrays) -> Rows | None:
@@ -56,10 +59,10 @@ class TablePool:
         self.table, self.keys = table[unknown], keys[unknown]
         self.rows = self.table.rows
 
-    def candidates(self, clusters: Sequence[Cluster]) -> list[Found]:
+    def candidates(self, clusters: Sequence["Cluster"]) -> list[Found]:
         return [(self._candidate(cluster), self.keys[cluster.members]) for cluster in clusters]
 
-    def _candidate(self, cluster: Cluster) -> Candidate:
+    def _candidate(self, cluster: "Cluster") -> Candidate:
         members = self.table[cluster.members]
         return Candidate(
             id="",

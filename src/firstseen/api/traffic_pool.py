@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sqlalchemy import Row
 
-from firstseen.discovery.discover import Cluster
 from firstseen.incidents.incident import to_datetime
 from firstseen.model.detector import Detector
+from firstseen.pipeline.limits import Limits
 from firstseen.rows import UNKNOWN, Rows
 from firstseen.simulation.variation import resample
 from firstseen.workspace.candidates import Candidate, Found
@@ -17,6 +18,9 @@ from firstseen.workspace.packing import key_of
 from firstseen.workspace.shares import fair_shares
 from firstseen.workspace.store import Store
 from firstseen.workspace.unknown_traffic import TRAFFIC
+
+if TYPE_CHECKING:
+    from firstseen.discovery.discover import Cluster
 
 MAX_CLUSTERED = 500
 """Incidents. The others follow those that have the same vector."""
@@ -38,7 +42,8 @@ def _unsettled(store: Store) -> list[Row]:
     """The largest unknown vector of each incident that no lesson or exception covers."""
     leading = {batch.source: batch for batch in reversed(store.unknown.index(TRAFFIC))}
     taught = set(store.lessons.explained(TRAFFIC).tolist())
-    allowed = {(it.target, vector_key(it)): it.max_pps for it in store.local().exemptions}
+    exemptions = [stored.exemption for stored in store.exceptions.list()]
+    allowed = {(it.target, vector_key(it)): it.max_pps for it in exemptions}
     return [
         batch
         for batch in reversed(leading.values())
@@ -54,7 +59,9 @@ class TrafficPool:
         self._batches = _unsettled(store)
         chosen = spread_over_kinds(self._batches, MAX_CLUSTERED)
         arrays = store.unknown.arrays([batch.id for batch in chosen])
-        self._chosen = [batch for batch in chosen if batch.id in arrays]
+        limits = Limits(store.local())
+        alerting = {id for id, it in arrays.items() if not limits.excused(it["windows"]).all()}
+        self._chosen = [batch for batch in chosen if batch.id in alerting]
         parts = [_resampled(batch, **arrays[batch.id]) for batch in self._chosen]
         rows = Rows.concatenate(parts) if parts else detector.replay.rows[:0]
         owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
@@ -63,7 +70,7 @@ class TrafficPool:
         self.rows, self._owners = rows[unknown], owners[unknown]
         self.keys = incident_keys(batch.source for batch in self._chosen)[self._owners]
 
-    def candidates(self, clusters: Sequence[Cluster]) -> list[Found]:
+    def candidates(self, clusters: Sequence["Cluster"]) -> list[Found]:
         """An incident belongs to the cluster that holds most of its rows."""
         votes = np.zeros((len(self._chosen), len(clusters) + 1))
         for number, cluster in enumerate(clusters, 1):
@@ -72,10 +79,10 @@ class TrafficPool:
         by_kind: dict[str, Counter[int]] = defaultdict(Counter)
         for batch in self._chosen:
             by_kind[batch.kind][homes[batch.id]] += 1
+        usual = {kind: counts.most_common(1)[0][0] for kind, counts in by_kind.items()}
         members = defaultdict(list)
         for batch in self._batches:
-            if usual := by_kind[batch.kind].most_common(1):
-                members[homes.get(batch.id, usual[0][0])].append(batch)
+            members[homes.get(batch.id, usual.get(batch.kind, 0))].append(batch)
         return [_found(clusters[number - 1], batches) for number, batches in members.items() if number]
 
 
@@ -85,7 +92,7 @@ def _resampled(batch: Row, windows: np.ndarray, sample: np.ndarray) -> Rows:
     return resample(windows, sample, copies, key_of(batch.source) % 2**31)
 
 
-def _found(cluster: Cluster, batches: Sequence[Row]) -> Found:
+def _found(cluster: "Cluster", batches: Sequence[Row]) -> Found:
     ids = [batch.source for batch in batches]
     candidate = Candidate(
         id="",

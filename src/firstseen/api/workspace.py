@@ -46,7 +46,7 @@ class Workspace(Store):
     """Holds incidents, unknown rows, lessons and model versions. Threads and processes may share one.
 
     `location` is a folder or a PostgreSQL URL; without it, FIRSTSEEN_WORKSPACE or the user's data folder.
-    `capacity` is the number of unknown rows kept for each schema.
+    `capacity` sets, from now on, how many unknown rows are kept for each schema. It starts at 50,000.
 
     >>> with Workspace("net") as workspace:  # doctest: +SKIP
     ...     workspace.scan("monday.pcap")

@@ -1,7 +1,11 @@
 """The `firstseen` command: finds the subcommand, and turns every way of ending into a line and a status."""
 
+import gc
+import os
+import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
@@ -10,7 +14,7 @@ import firstseen
 from firstseen.errors import FirstseenError
 from firstseen.outputs.terminal import discard, note
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, INTERRUPTED, TERMINATED = 2, 130, 143
 
 # Each is the function of that name in the file of that name, imported only when it is run.
 COMMANDS = {
@@ -80,7 +84,6 @@ def run(words: Sequence[str]) -> int:
     except FirstseenError as error:
         return _fail(error)
     except BrokenPipeError:  # Commands do their work before they print, so the reader has just seen enough.
-        discard(sys.stdout.fileno())
         return 0
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
@@ -91,5 +94,16 @@ def run(words: Sequence[str]) -> int:
     return status
 
 
-def main(words: Sequence[str] | None = None) -> NoReturn:
-    sys.exit(run(sys.argv[1:] if words is None else words))
+def main() -> NoReturn:
+    # Collecting while numba and SQLAlchemy are imported, and again at exit, took a third of a small scan.
+    gc.set_threshold(100_000)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))  # So that temporary files are removed.
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except OSError:  # `run` has said why.
+        discard(sys.stdout.fileno())
+    gc.freeze()
+    sys.exit(status)

@@ -21,7 +21,7 @@ from firstseen.simulation.demo import demo_captures
 def demo(
     *,
     serve: Annotated[bool, Parameter(show_default=False)] = False,
-    port: int | None = None,
+    port: int = 8470,
     workspace: Annotated[WorkspaceOption, Parameter(show=False)] = None,
 ) -> None:
     """Run the whole loop on a bundled sample.
@@ -55,7 +55,7 @@ def demo(
             from firstseen.cli.serve import serve as serve_console
 
             say()
-            serve_console(workspace=folder, **({} if port is None else {"port": port}))
+            serve_console(workspace=folder, port=port)
             return
         id, name = candidates[0].id, candidates[0].suggested_name
         _step(
@@ -73,7 +73,7 @@ def demo(
 
 def _step(command: str, story: str) -> None:
     say()
-    out.rule(style="dim")
+    say("-" * min(out.width, 100), "dim")
     paragraph(story, style="italic")
     say(f"$ firstseen {command}", "bold cyan")
     say()

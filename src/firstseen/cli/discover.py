@@ -9,7 +9,7 @@ from firstseen.cli.reporting import announce
 from firstseen.outputs.csv_files import write_csv
 from firstseen.outputs.json_lines import print_json
 from firstseen.outputs.teaching import print_candidates
-from firstseen.outputs.terminal import counted, progress_bar, say
+from firstseen.outputs.terminal import counted, note, progress_bar, say
 
 
 def discover(
@@ -33,8 +33,9 @@ def discover(
         For tables, write the input and row of each candidate's members to this CSV file.
     """
     with Workspace(workspace) as store:
-        schemas = [name for name in store.models.schemas() if name in store.unknown.schemas()]
-        announce(store, *map(store.models.active_version, [schema] if schema else schemas))
+        announce(store, *([store.models.active_version(schema)] if schema else []))
+        for name in sorted(set(store.unknown.schemas()) - set(store.models.schemas())):
+            note(f"The stored rows of {name} need their model: firstseen models import FILE", "yellow")
         with progress_bar("Clustering"):
             candidates = store.discover(schema)
         if members:

@@ -12,7 +12,7 @@ from firstseen.cli.options import Since, Until, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.outputs.incidents import print_incident, print_incidents
 from firstseen.outputs.json_lines import print_json
-from firstseen.outputs.terminal import say
+from firstseen.outputs.terminal import note, say
 from firstseen.workspace.incidents import IncidentFilter, Summary
 
 
@@ -62,7 +62,10 @@ def incidents(
         elif format == "json":
             print_json(found)
         elif id:
-            print_incident(store.incidents.get(id), *found)
+            incident = store.incidents.get(id)
+            print_incident(incident, *found)
+            note("")
+            note(f"For a firewall: firstseen rules {incident.id} --format nftables")
         elif not print_incidents(found):
             say(
                 "No incidents match."

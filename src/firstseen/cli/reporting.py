@@ -12,8 +12,11 @@ from firstseen.sources.reading import Reading
 
 
 def announce(workspace: Workspace | None, *models: object) -> None:
-    names = [f"Workspace {workspace.name}" if workspace else "No workspace"]
-    note("; model ".join([*names, ", ".join(map(str, models))] if models else names))
+    """Names the models given, or else all that are active."""
+    if workspace and not models:
+        models = tuple(map(workspace.models.active_version, workspace.models.schemas()))
+    place = f"Workspace {workspace.name}" if workspace else "No workspace"
+    note(f"{place}; model {', '.join(map(str, models))}")
 
 
 @contextmanager

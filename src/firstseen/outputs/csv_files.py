@@ -20,10 +20,12 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
     elif path.exists() and not path.is_file():  # A pipe or device must not be replaced.
         with path.open("wb") as file:
             yield file
-    elif not path.resolve().parent.is_dir():
-        raise InputError(f"{path}: cannot be written: there is no folder {path.parent}")
     else:
-        with TemporaryDirectory(prefix=".firstseen-", dir=path.resolve().parent) as folder:
+        try:
+            scratch = TemporaryDirectory(prefix=".firstseen-", dir=path.resolve().parent)
+        except OSError as error:
+            raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+        with scratch as folder:
             with Path(folder, "part").open("wb") as file:
                 yield file
             Path(folder, "part").replace(path.resolve())

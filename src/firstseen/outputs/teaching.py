@@ -12,17 +12,15 @@ from firstseen.workspace.candidates import Candidate
 from firstseen.workspace.local import StoredException
 from firstseen.workspace.versions import Version
 
+_RECALLS = ("Recall before", "After", "Change")
+
 
 def _whereabouts(it: Candidate) -> str:
     where = f"in {some_of(it.inputs)}"
     if it.incidents:
         where = f"at {some_of(it.targets)} (incident{'s' * (len(it.incidents) > 1)} {some_of(it.incidents)})"
-    when = (
-        f", from {clock(it.first_seen)} to {clock(it.last_seen)} UTC"
-        if it.first_seen and it.last_seen
-        else ""
-    )
-    return f"Seen {where}{when}."
+    times = dict.fromkeys(clock(time) for time in (it.first_seen, it.last_seen) if time)
+    return f"Found {where}" + f", {' to '.join(times)} UTC" * bool(times) + "."
 
 
 def print_candidates(candidates: Sequence[Candidate]) -> None:
@@ -39,7 +37,7 @@ def print_candidates(candidates: Sequence[Candidate]) -> None:
 
 def print_check(before: Mapping[str, float], after: Mapping[str, float]) -> None:
     """Recall on held-out rows, with the lesson's class last."""
-    table = make_table("Class", "Before", "After", "Change", right=("Before", "After", "Change"))
+    table = make_table("Class", *_RECALLS, right=_RECALLS)
     for name, recall in after.items():
         change = 100 * (recall - before[name])
         style = "bold green" if change > 10 else "bold red" if change < -1 else ""
@@ -50,15 +48,15 @@ def print_check(before: Mapping[str, float], after: Mapping[str, float]) -> None
 
 
 def print_versions(versions: Sequence[Version]) -> None:
-    table = make_table(
-        "Version", "Schema", "Parent", "Made (UTC)", "Classes", "Reason", right=("Parent", "Classes")
-    )
-    for column in table.columns[:-1]:
-        column.no_wrap = True
+    table = make_table("Version", "Schema", "Parent", "Check", "Reason", "Made (UTC)", right=("Parent",))
+    for column in table.columns:
+        column.no_wrap = column.header != "Reason"
     for it in versions:
         made = clock(it.created)[:-3] if it.created else ""
-        cells = it.schema, "" if it.parent is None else it.parent, made, len(it.classes), it.reason
+        cells = it.schema, "" if it.parent is None else it.parent, "passed" * bool(it.check), it.reason, made
         table.add_row(f"{it.number}{' active' * it.active}", *map(printable, cells), style="bold" * it.active)
+    if out.width < 100:
+        table.columns.pop()
     out.print(table)
 
 
@@ -87,7 +85,7 @@ def cohort_words(it: Exemption | UsualLoad) -> str:
 
 
 def print_exceptions(exceptions: Sequence[StoredException]) -> None:
-    table = make_table("ID", "Target", "Traffic", "Up to packets/s", "From", right=("Up to packets/s",))
+    table = make_table("ID", "Target", "Traffic", "Max pps", "From", right=("Max pps",))
     table.columns[1].no_wrap = table.columns[-1].no_wrap = True
     for stored in exceptions:
         it = stored.exemption

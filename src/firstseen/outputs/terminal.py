@@ -30,6 +30,8 @@ class _Notes(Console):
 
 out = _Results(markup=False, highlight=False, emoji=False)
 err = _Notes(markup=False, highlight=False, emoji=False, stderr=True)
+if not (out.is_terminal or err.is_terminal or "COLUMNS" in os.environ):
+    out.width = 200  # A file or a script is better served by rows that do not wrap.
 
 
 def discard(descriptor: int) -> None:
@@ -54,7 +56,7 @@ def say(text: str = "", style: str = "") -> None:
 
 
 def paragraph(text: str, indent: int = 0, style: str = "") -> None:
-    for line in Text(printable(text)).wrap(out, max(min(out.width, 120) - indent, 20), overflow="fold"):
+    for line in Text(printable(text)).wrap(out, max(min(out.width, 100) - indent, 20), overflow="fold"):
         say(" " * indent + line.plain.rstrip(), style)
 
 

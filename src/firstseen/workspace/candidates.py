@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -35,7 +35,7 @@ class Candidate:
 
     def summary(self) -> dict[str, Any]:
         """The fields of `--format json`."""
-        return {key: it.isoformat() if isinstance(it, datetime) else it for key, it in asdict(self).items()}
+        return {key: it.isoformat() if isinstance(it, datetime) else it for key, it in vars(self).items()}
 
 
 Found = tuple[Candidate, np.ndarray]
@@ -102,7 +102,7 @@ class CandidateStore:
 
     def retire(self, schema: str, settled: np.ndarray) -> None:
         """Takes off the list those whose members have all been named or excused."""
-        query = select(candidates.c["id", "members"]).filter_by(schema=schema, current=True)
+        query = select(candidates.c.id, candidates.c.members).filter_by(schema=schema, current=True)
         with self._database.write("candidates") as connection:
             done = [
                 id for id, packed in connection.execute(query) if np.isin(unpack_keys(packed), settled).all()

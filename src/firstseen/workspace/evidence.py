@@ -40,7 +40,7 @@ def unpack_incident(packed: bytes) -> Incident:
     values |= {name: datetime.fromisoformat(summary[name]) for name in ("start", "end")}
     values["matches"] = [_match(plain) for plain in described["matches"]]
     values["vectors"] = [
-        Vector(**plain, **{name: arrays[f"{name}{number}"] for name in _VECTOR_ARRAYS})
+        Vector(**plain | {name: arrays[f"{name}{number}"] for name in _VECTOR_ARRAYS})
         for number, plain in enumerate(described["vectors"])
     ]
     return Incident(**values, bystanders=arrays["bystanders"], rates=arrays["rates"])

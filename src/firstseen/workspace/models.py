@@ -1,7 +1,7 @@
 """Model versions, of which one for each schema is active. Their files are in the database too."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -23,7 +23,7 @@ _ALL = select(tables.versions).order_by(tables.versions.c.number)
 
 
 def _version(row: Row) -> Version:
-    return Version(**row._asdict() | {"created": to_datetime(row.created)})
+    return replace(Version(**row._asdict()), created=to_datetime(row.created))
 
 
 def require_current_features(detector: Detector, name: str, remedy: str) -> None:

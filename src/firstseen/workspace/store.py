@@ -13,11 +13,11 @@ from firstseen.workspace.lessons import LessonStore
 from firstseen.workspace.local import BaselineStore, ExceptionStore
 from firstseen.workspace.location import Location, locate
 from firstseen.workspace.models import ModelStore
-from firstseen.workspace.unknown import CAPACITY, UnknownStore
+from firstseen.workspace.unknown import UnknownStore
 
 
 class Store:
-    def __init__(self, location: str | Path | Location | None = None, capacity: int = CAPACITY) -> None:
+    def __init__(self, location: str | Path | Location | None = None, capacity: int | None = None) -> None:
         self.database = Database(locate(location))
         self.unknown = UnknownStore(self.database, capacity)
         self.incidents = IncidentStore(self.database, self.unknown)

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Row, bindparam, func, select
 
+from firstseen.errors import InputError
 from firstseen.workspace.database import Database
 from firstseen.workspace.packing import Arrays, pack, unpack
 from firstseen.workspace.shares import fair_shares
+from firstseen.workspace.tables import settings
 from firstseen.workspace.tables import unknown_batches as stored
 
 CAPACITY = 50_000
@@ -41,8 +43,20 @@ def _selected(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
 
 
 class UnknownStore:
-    def __init__(self, database: Database, capacity: int = CAPACITY) -> None:
-        self._database, self.capacity = database, capacity
+    def __init__(self, database: Database, capacity: int | None = None) -> None:
+        """A capacity is stored, so that no other process cuts the store down to the default."""
+        self._database = database
+        if capacity is not None:
+            if capacity < 1:
+                raise InputError("the store of unknown rows needs a capacity of 1 or more")
+            with database.write() as connection:
+                connection.execute(settings.delete().filter_by(name="capacity"))
+                database.setting("capacity", lambda: str(int(capacity)))
+
+    @property
+    def capacity(self) -> int:
+        with self._database.read() as connection:
+            return int(connection.scalar(select(settings.c.value).filter_by(name="capacity")) or CAPACITY)
 
     def count(self, schema: str | None = None) -> int:
         query = select(func.sum(stored.c.size))
@@ -91,7 +105,7 @@ class UnknownStore:
                     self._rewrite(connection, id, _selected(arrays, keep), int(keep.sum()))
 
     def _make_room(self, connection: Connection, schema: str, new: Sequence[Batch]) -> list[Batch]:
-        query = select(stored.c["id", "source", "family", "kind", "size"]).filter_by(schema=schema)
+        query = select(*stored.c["id", "source", "family", "kind", "size"]).filter_by(schema=schema)
         old = connection.execute(query.order_by(stored.c.id.desc())).all()
         claims: list[Any] = [*new, *old]
         paths = [(claim.family, claim.kind, claim.source) for claim in claims]
