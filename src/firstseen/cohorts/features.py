@@ -22,8 +22,8 @@ TRAFFIC = Schema(
         "source_port_spread", "port_spread", "low_source_port_share", "ephemeral_source_port_share",
         "low_port_share", "ephemeral_port_share",
         "new_share", "answered_share", "closed_share", "data_share", "fragmented_share",
-        "share_of_target_packets", "share_of_target_flows",
-        "target_data_share", "target_syn_share", "target_sent_share",
+        "percent_of_target_packets", "percent_of_target_flows",
+        "target_data_percent", "target_syn_percent", "target_sent_percent",
     ),
     categorical=("protocol", "service", "state", "reflector"),
     hierarchy=("protocol", "service", "state"),
@@ -57,12 +57,17 @@ class _Sample:
         return [ordered[np.arange(len(last)), np.rint(level * last).astype(int)] for level in levels]
 
 
+def _as_ipv4(sizes: np.ndarray, address_high: np.ndarray) -> np.ndarray:
+    """Neither IPv6's longer header nor a sensor that reassembles fragments makes a new kind."""
+    return np.clip(sizes - 20 * (address_high != 0), 20, 1500)
+
+
 def _shape(flows: np.ndarray) -> dict[str, np.ndarray]:
     sample, marks = _Sample(flows), flows["marks"].copy()
     senders = flows["src_low"] ^ flows["src_high"] * 31
     networks = np.where(flows["src_high"] == 0, flows["src_low"] >> 8, flows["src_high"] >> 16)
     sizes = flows["src_bytes"] / np.where(flows["src_packets"] > 0, flows["src_packets"], np.nan)
-    small, large = sample.quantiles(np.minimum(sizes, 1500), 0.1, 0.9)
+    small, large = sample.quantiles(_as_ipv4(sizes, flows["dst_high"]), 0.1, 0.9)
     packets = np.minimum(flows["earlier_packets"].astype(float) + flows["src_packets"], 1000)
     no_flags, no_packets = (sample.share(marks & mark) > 0.5 for mark in (flow.NO_FLAGS, flow.NO_PACKETS))
     closed = sample.share((flows["src_flags"] | flows["dst_flags"]) & (flow.FIN | flow.RST))
@@ -98,13 +103,16 @@ def _size(windows: np.ndarray) -> dict[str, np.ndarray]:
         "flows_per_second": windows["flows"] / seconds,
         "flows": windows["flows"],
         "seconds": seconds,
-        "packet_size": np.minimum(windows["bytes"] / np.where(packets > 0, packets, np.nan), 1500),
+        "packet_size": _as_ipv4(
+            windows["bytes"] / np.where(packets > 0, packets, np.nan), windows["target_high"]
+        ),
         "new_share": windows["new_flows"] / windows["flow_seconds"],
-        "share_of_target_packets": packets / received,
-        "share_of_target_flows": windows["flow_seconds"] / reports,
-        "target_data_share": windows["target_with_data"] / reports,
-        "target_syn_share": windows["target_opened"] / reports,
-        "target_sent_share": windows["target_sent"] / (windows["target_sent"] + received),
+        # The model takes logarithms, and in percent a rare thing stays apart from an absent one.
+        "percent_of_target_packets": 100 * packets / received,
+        "percent_of_target_flows": 100 * windows["flow_seconds"] / reports,
+        "target_data_percent": 100 * windows["target_with_data"] / reports,
+        "target_syn_percent": 100 * windows["target_opened"] / reports,
+        "target_sent_percent": 100 * windows["target_sent"] / (windows["target_sent"] + received),
     }
 
 

@@ -32,9 +32,9 @@ def floor_multiple(windows: np.ndarray) -> np.ndarray:
     """How many times over its floor each window is. Under 1, it is not judged."""
     kinds = np.where(windows["port"] >= SOURCE_PORT, len(State), windows["state"])
     flows, packets, packets_alone = _TABLE[kinds].T
-    together = np.minimum(
-        windows["flows"] / flows, np.maximum(windows["packets"], 1) / np.maximum(packets, 1e-9)
-    )
+    # Some sensors count a fragmented datagram as one large packet.
+    on_the_wire = np.maximum(windows["packets"], windows["bytes"] / 1500)
+    together = np.minimum(windows["flows"] / flows, np.maximum(on_the_wire, 1) / np.maximum(packets, 1e-9))
     reports = np.where(windows["packets"] == windows["observed"], windows["flow_seconds"], 0)
     seen = np.maximum(windows["observed"], reports) / MIN_OBSERVED
-    return np.minimum(np.maximum(together, windows["packets"] / packets_alone), seen)
+    return np.minimum(np.maximum(together, on_the_wire / packets_alone), seen)

@@ -16,6 +16,7 @@ from firstseen.rows import BENIGN
 MAX_EPISODES = 4096
 _BACKGROUND_SHARE = 0.02
 _BYSTANDER_CELLS = 32
+_SLIVER = 0.05
 
 
 class Judged(NamedTuple):
@@ -41,6 +42,18 @@ def _attack_cells(windows: Windows) -> np.ndarray:
     indexes = np.unique(spans)
     beside_large = np.isin(cells["second"][indexes], np.concatenate([large - 1, large, large + 1]))
     return first + indexes[beside_large & ~cells["counted"][indexes]]
+
+
+def _in_carpet(windows: np.ndarray, alerting: np.ndarray) -> np.ndarray:
+    """The many addresses that each take a sliver of an alerting prefix. Its episode speaks for them all."""
+    prefixes = alerting & (windows["whole_prefix"] == 1)
+    if not prefixes.any():
+        return prefixes
+    identity = windows[["second", "sensor", "protocol", "state", "port", "target_high", "target_low"]].copy()
+    identity["target_low"] = np.where(identity["target_high"] == 0, identity["target_low"] & ~0xFF, 0)
+    which = np.unique(identity, return_inverse=True)[1]
+    whole = np.bincount(which, windows["packets"] * prefixes)[which]
+    return (windows["whole_prefix"] == 0) & (windows["packets"] < _SLIVER * whole)
 
 
 def _bystanders(episode: Episode, window: np.void, history: Cells, candidates: np.ndarray) -> np.ndarray:
@@ -71,7 +84,7 @@ class Tracker:
         alerting = judged.names != BENIGN
         history.cells["calm"][judged.windows.ends - 1] = ~alerting
         followed = np.concatenate([windows["key"][alerting], np.fromiter(self._latest, np.int64)])
-        rows = np.flatnonzero(np.isin(windows["key"], followed))
+        rows = np.flatnonzero(np.isin(windows["key"], followed) & ~_in_carpet(windows, alerting))
         breaks = (np.diff(windows["key"][rows]) != 0) | (np.diff(windows["second"][rows]) > QUIET_SECONDS)
         touched = [
             pair for run in np.split(rows, np.flatnonzero(breaks) + 1) for pair in self._follow(judged, run)

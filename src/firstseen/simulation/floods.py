@@ -14,7 +14,12 @@ _SLOWEST_SPRAY = 10_000
 
 def attackers(crowd: Crowd, pool: float) -> np.ndarray:
     dice = crowd.scene.dice
-    return dice.senders(crowd.size, pool, True, dice.pick(None, None, None, pool / dice.between(20, 250) + 1))
+    return dice.senders(
+        crowd.size,
+        pool,
+        True,
+        dice.pick(None, None, None, pool / dice.between(20, 250) + 1, dice.whole(1, 300)),
+    )
 
 
 def _pool(scene: Scene) -> float:
@@ -89,7 +94,9 @@ def ack_flood(scene: Scene) -> None:
 
 def udp_flood(scene: Scene) -> None:
     dice = scene.dice
-    size = dice.pick(28, dice.between(29, 100), dice.between(100, 1500), dice.between(400, 1500))
+    size = dice.pick(
+        28, dice.between(29, 100), dice.between(100, 1500), dice.between(400, dice.pick(1500, 8000))
+    )
     if dice.chance(0.2):  # Each sender keeps one socket.
         count = dice.whole(1, 2000)
         pace = dice.between(4000 if count < 10 else 700, 200_000)
@@ -172,14 +179,12 @@ def slow_http(scene: Scene) -> None:
         crowd = scene.arrivals(TCP, count / scene.seconds, 6 + scene.seconds / beat)
     pool = dice.pick(1, 1, dice.between(1, count / 4), count * dice.between(0.3, 30))
     port = dice.pick(80, 80, 443, 8080, dice.service_port())
-    # One connection each from all over the Internet is what healthy clients do too.
-    senders = dice.senders(
-        crowd.size, pool, True, dice.whole(1, 8) if pool > count / 4 else dice.pick(None, 2)
-    )
+    senders = dice.senders(crowd.size, pool, True, dice.pick(None, dice.whole(1, 8), dice.whole(1, 8)))
     holders = Connections(crowd.connect(senders, dice.forged_ports(crowd.size), port)).open()
-    holders.ask(dice.between(62, 450), times=dice.pick(1, 1, 2, 4), every=0.01)
+    lines = dice.pick(1, dice.whole(2, 40))  # The first headers come in one segment, or a line at a time.
+    holders.ask(dice.between(62, 450 if lines == 1 else 150), times=lines, every=dice.between(0.001, 0.3))
     holders.clock = holders.clock + beat
-    holders.ask(dice.between(61, 110), times=1e4, every=beat)
+    holders.ask(dice.between(61, 110), times=dice.pick(1e4, 1e4, 1e4, 0), every=beat)
 
 
 def _scanned_ports(crowd: Crowd) -> Values:

@@ -63,6 +63,9 @@ def web(scene: Scene, rate: float | None = None, port: int | None = None) -> Non
     pool = rate * dice.between(1, 300) + 20
     _visits(scene, rate, port, pool)
     _mishaps(scene, rate, port, pool)
+    if dice.chance(0.3):  # Clients that keep a spare connection.
+        spare = scene.streams(TCP, int(rate * dice.between(0.3, 8)) + 1, 3 / scene.seconds)
+        _clients(spare, port, 10 * pool).open()
 
 
 def crawled(scene: Scene) -> None:

@@ -73,6 +73,10 @@ def smurf(scene: Scene) -> None:
     """Every host of a few networks answers a ping to their broadcast address (RFC 2644)."""
     dice = scene.dice
     count = dice.whole(15, 20_000)
+    if dice.chance(0.15):  # So many networks that no host is heard twice.
+        crowd = scene.arrivals(ICMP, dice.between(1500, 1e6))
+        crowd.connect(attackers(crowd, 1e7), 0, 8).send(dice.between(28, 1500))
+        return
     pace = dice.between(max(3, 150 / count), 2000) if count < 3000 else dice.between(0.7, 200)
     crowd = scene.streams(ICMP, count, pace)
     networks = dice.pick(None, count / dice.between(5, 200) + 1, count / dice.between(5, 200) + 1)

@@ -45,7 +45,10 @@ class Stream(io.RawIOBase):
         self.damage: str | None = None
         """Why the bytes ended early, if they did."""
         self._stored = _Counted(file, on_progress)
-        self._plain: Any = xopen(io.BufferedReader(self._stored), "rb", threads=0)
+        buffered = io.BufferedReader(self._stored, HEAD_BYTES)
+        self._plain: Any = xopen(buffered, "rb", threads=0)
+        # A decompressor drops the whole read in which it meets damage, so its reads are kept short.
+        self._most = None if self._plain is buffered else 1 << 14
         self._total = 0
         self._unread = memoryview(b"")
         head = bytearray(HEAD_BYTES)
@@ -60,7 +63,7 @@ class Stream(io.RawIOBase):
             buffer[:count], self._unread = self._unread[:count], self._unread[count:]
             return count
         try:
-            count = 0 if self.damage else self._plain.readinto1(buffer)
+            count = 0 if self.damage else self._plain.readinto1(memoryview(buffer)[: self._most])
         except _DAMAGE as error:
             self.damage = str(error)
         self._total += count
