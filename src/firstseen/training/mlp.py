@@ -7,6 +7,7 @@ import numpy as np
 
 from firstseen.errors import InputError
 from firstseen.model.networks import Layers, Mlp, forward
+from firstseen.rows import BENIGN
 from firstseen.training.activation import first_active_inputs
 from firstseen.training.descent import Descent, balanced_sampler, cross_entropy, initial_layers
 from firstseen.training.parts import Examples, Run
@@ -25,7 +26,8 @@ class MlpTrainer:
     noise: float = 0.0
     """The deviation of the noise added to scaled numbers."""
     blank: dict[str, float] = field(default_factory=dict)
-    """Per categorical column, the chance that a row's value is hidden, as a never-seen value would be."""
+    """Per categorical column, the chance that an attack row's value is hidden, as a never-seen one would be.
+    Benign rows keep theirs, so that a new value does not inherit the trust that a known one has earned."""
     active_share: float = 1.0
     """Selective feature activation: the share of the inputs that the first model uses."""
 
@@ -34,12 +36,13 @@ class MlpTrainer:
         active = first_active_inputs(inputs, examples.labels, self.active_share)
         sample = balanced_sampler(examples.labels, self.balance, random)
         blanked = self._blanked_slots(examples)
+        benign = np.array(examples.classes)[examples.labels] == BENIGN
 
         def draw(steps: np.ndarray) -> Any:
             chosen = sample(len(steps), self.batch)
             batches = inputs[chosen]
             for slots, chance in blanked:
-                batches[..., slots] *= random.random((*chosen.shape, 1)) >= chance
+                batches[..., slots] *= ((random.random(chosen.shape) >= chance) | benign[chosen])[..., None]
             if self.noise:
                 numbers = batches[..., : len(examples.encoder.offset)]
                 numbers += self.noise * random.standard_normal(numbers.shape, np.float32)
