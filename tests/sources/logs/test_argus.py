@@ -27,6 +27,8 @@ def test_gives_ip_bytes_for_each_side():
         ("SR_SA", "3,202,128,2", "half-open"),
         ("SA_SA", "3,214,140,2", "empty"),
         ("SA_", "1,60,60,1", "stray-reply"),
+        ("ACC", "1,60,60,1", "stray-reply"),
+        ("RST", "1,60,0,0", "stray-reply"),
         ("RST", "2,120,60,1", "bare"),
         ("FIN", "9,3126,1070,5", "established"),
     ],
@@ -55,6 +57,11 @@ def test_icmp_and_rows_that_are_not_ip():
 def test_status_records_of_one_connection_add_up_to_a_held_one():
     frame = read(HEADER + tcp("SPA_SA", "5,500,360,3") + tcp("PA_A", "2,150,84,1", start=1700000010))
     assert rows(frame, "state", "earlier_packets", "age") == [("established", 0, 1.5), ("held", 3, 11.5)]
+
+
+def test_a_late_reset_belongs_to_its_connection():
+    frame = read(HEADER + tcp("CON") + tcp("RST", "1,60,60,1", start=1700000020))
+    assert rows(frame, "state") == [("established",)] * 2
 
 
 def test_times_without_a_date_are_refused_with_the_command_that_prints_one():

@@ -48,6 +48,7 @@ def outline(flows):
         (half(SERVER, CLIENT, SYN | ACK | PSH | FIN, 9, 9000, seconds=30), "established"),
         (half(CLIENT, SERVER, ACK), "stray-ack"),
         (half(CLIENT, SERVER, 0), "bare"),
+        (half(CLIENT, SERVER, 0, 10, 431), "established"),
         (half(("192.0.2.1", 0), ("198.51.100.7", 0), size=1500, protocol=UDP), "fragment"),
         (half(("192.0.2.1", 0), ("198.51.100.7", 0), size=46, protocol=UDP), "unanswered"),
     ],
@@ -74,6 +75,12 @@ def test_one_direction_seen_alone(record, state):
 )
 def test_halves_join_with_the_same_source_in_either_order(first, answer, expected, step):
     assert outline(assemble(*[first, answer][::step])) == [expected]
+
+
+def test_without_flags_the_host_that_is_left_unanswered_is_the_client():
+    probes = [half((CLIENT[0], 2000), (SERVER[0], port)) for port in range(1980, 2040)]
+    answers = [half((SERVER[0], port), (CLIENT[0], 2000)) for port in range(1990, 2010)]
+    assert assemble(*answers, *probes)["src_port"].tolist() == [2000] * 60
 
 
 def test_halves_of_other_sensors_stay_apart():

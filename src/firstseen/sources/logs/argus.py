@@ -10,29 +10,13 @@ import numpy as np
 from firstseen.flows.schema import ACK, FIN, ICMP, ICMP6, RST, SCTP, SECOND, SYN, TCP, UDP
 from firstseen.sources.delimited import key
 from firstseen.sources.logs.cells import Cells
-from firstseen.sources.logs.log_format import (
-    LogFormat,
-    flags_by_letter,
-)
+from firstseen.sources.logs.log_format import LogFormat, flags_by_letter
 from firstseen.sources.records.assembly import Shape
 from firstseen.sources.records.limits import ETHERNET_BYTES, MAX_PACKETS, MAX_PORT
 
-_NOT_IP = {
-    "man",
-    "evt",
-    "arp",
-    "rarp",
-    "llc",
-    "lldp",
-    "stp",
-    "isis",
-    "ipxspx",
-    "loop",
-    "wlan",
-    "well",
-    "eapol",
-}
+_NOT_IP = re.compile("man|evt|r?arp|llc|lldp|stp|isis|ipxspx|loop|wlan|well|eapol")
 _HANDSHAKE_STATES = {"REQ": (SYN, 0), "S0": (SYN, 0), "ACC": (SYN, SYN | ACK)}
+_LONE_STATES = {"ACC": SYN | ACK, "RST": RST}
 _TRANSITIONS = {
     "s": (SYN, 0),
     "S": (0, SYN | ACK),
@@ -67,6 +51,12 @@ def _is_ethernet_address(text: str) -> bool:
     return re.fullmatch(r"(\w\w?:){5}[\w*]+", text) is not None
 
 
+def _says_answered(cells: Cells, flows: np.ndarray) -> np.ndarray:
+    by_arrow = cells.lookup("direction", lambda arrow: "<" in arrow, False)
+    by_state = cells.lookup("state", lambda state: key(state) in ("con", "fin", "clo"), False)
+    return by_arrow | by_state | (flows["dst_flags"] > 0)
+
+
 class Argus(LogFormat):
     name = "Argus's binetflow"
     fields: ClassVar = {
@@ -97,16 +87,16 @@ class Argus(LogFormat):
         return super().missing(names) + ([] if {"totpkts", "srcpkts"}.intersection(names) else ["packets"])
 
     def convert(self, cells: Cells) -> np.ndarray:
-        not_ip = cells.lookup("protocol", lambda name: key(name) in _NOT_IP, False)
+        not_ip = cells.lookup("protocol", lambda name: bool(_NOT_IP.fullmatch(key(name))), False)
         not_ip |= cells.lookup("source", _is_ethernet_address, False, ~cells.is_address("source"))
         cells.skip(not_ip, "rows that are not IP flows")
         flows = self.new_flows(cells)
         self._ports(cells, flows)
         self.times(cells, flows)
-        flows["src_flags"], flows["dst_flags"] = cells.lookup(
-            "state", _flags, (0, 0), flows["protocol"] == TCP
-        ).T
+        flags = cells.lookup("state", _flags, (0, 0), flows["protocol"] == TCP)
+        flows["src_flags"], flows["dst_flags"] = flags.T
         self._count(cells, flows)
+        self._lone_replies(cells, flows)
         return flows
 
     def _ports(self, cells: Cells, flows: np.ndarray) -> None:
@@ -114,9 +104,8 @@ class Argus(LogFormat):
         ported = icmp | np.isin(flows["protocol"], (TCP, UDP, SCTP))
         for column, field in (("src_port", "source_port"), ("dst_port", "destination_port")):
             spelled = ported & cells.is_word(field)
-            flows[column] = cells.count(field, MAX_PORT, 0, ported & ~spelled) + cells.lookup(
-                field, _port, 0, spelled
-            )
+            numbers = cells.count(field, MAX_PORT, 0, ported & ~spelled)
+            flows[column] = np.where(spelled, cells.lookup(field, _port, 0, spelled), numbers)
         # For ICMP over IPv4 the source port holds the code, then the type.
         packed = (flows["protocol"] == ICMP) & cells.is_word("source_port")
         flows["dst_port"][packed] = flows["src_port"][packed] >> 8
@@ -125,25 +114,26 @@ class Argus(LogFormat):
     def _count(self, cells: Cells, flows: np.ndarray) -> None:
         """Older files give only totals, which are then shared out between the sides that spoke."""
         packets, size = (self._total(cells, name) for name in ("packets", "bytes"))
-        spoke = cells.lookup("direction", lambda arrow: ("<" in arrow, ">" in arrow), (False, True))
-        answered = (spoke[:, 0] | (flows["dst_flags"] > 0)) & (packets > 1)
-        answered |= cells.lookup("state", lambda state: key(state) in ("con", "fin", "clo"), False) & (
-            packets > 1
-        )
         src_bytes = cells.count("src_bytes", absent=-1)
-        answered = np.where(src_bytes < 0, answered, src_bytes < size)
+        answered = np.where(src_bytes < 0, _says_answered(cells, flows), src_bytes < size) & (packets > 1)
         src_packets = cells.count("src_packets", absent=np.where(answered, (packets + 1) // 2, packets))
         src_packets = np.where(src_bytes == 0, 0, np.minimum(src_packets, packets))
-        src_bytes = np.where(src_bytes < 0, size * (src_packets / np.maximum(packets, 1)), src_bytes).astype(
-            int
-        )
+        shared_out = np.rint(size * (src_packets / np.maximum(packets, 1)))
+        src_bytes = np.where(src_bytes < 0, shared_out, src_bytes)
         sides = {"src": (src_packets, src_bytes), "dst": (packets - src_packets, size - src_bytes)}
         for side, (side_packets, side_bytes) in sides.items():
             flows[f"{side}_packets"] = np.minimum(side_packets, MAX_PACKETS)
             flows[f"{side}_bytes"] = side_bytes - ETHERNET_BYTES * side_packets
 
+    def _lone_replies(self, cells: Cells, flows: np.ndarray) -> None:
+        """Where one side spoke, a state in words tells what that side sent."""
+        lone = (flows["protocol"] == TCP) & ((flows["src_packets"] == 0) | (flows["dst_packets"] == 0))
+        flags = cells.lookup("state", lambda state: _LONE_STATES.get(state.upper(), 0), 0, lone)
+        known = (flags == SYN | ACK) | ((flags == RST) & (flows["src_packets"] + flows["dst_packets"] == 1))
+        for side in ("src", "dst"):
+            flows[f"{side}_flags"][known] = (flags * (flows[f"{side}_packets"] > 0))[known]
+
     def _total(self, cells: Cells, name: str) -> np.ndarray:
         cells.refuse(~cells.has(name) & ~cells.has(f"src_{name}"), name, "")
-        return cells.count(
-            name, absent=cells.count(f"src_{name}", absent=0) + cells.count(f"dst_{name}", absent=0)
-        )
+        src, dst = (cells.count(f"{side}_{name}", absent=0) for side in ("src", "dst"))
+        return cells.count(name, absent=src + dst)

@@ -53,10 +53,11 @@ def _fraction(data: np.ndarray, at: int, end: int) -> tuple[float, int]:
 
 @step
 def _number(data: np.ndarray, start: int, end: int) -> float:
-    value, at = _digits(data, start, min(end, start + 18))
+    leading, cut = _digits(data, start, min(end, start + 18))
+    rest, at = _digits(data, cut, min(end, cut + 18))
     fraction, stop = _fraction(data, at, end)
     if stop == end and at > start:
-        return value + fraction
+        return leading * _TENS[at - cut] + rest + fraction
     return np.nan if _is_absent(data, start, end) else ODD
 
 

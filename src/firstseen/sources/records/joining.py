@@ -22,8 +22,10 @@ CONNECTION = np.dtype(
     ],
     align=True,
 )
+_HOST_PAIRS, _CLEAR_LEAD = 1 << 17, 20
 _ICMP_REQUESTS = np.isin(np.arange(256), (8, 10, 13, 15, 17, 128, 130, 133, 135, 139, 144))
 _DIRECTED = schema.OPENED | schema.CONFIRMED | schema.SRC_DATA | schema.DST_DATA | schema.ANSWERED
+_INHERITED = _DIRECTED | schema.NO_FLAGS
 
 
 @step
@@ -43,11 +45,21 @@ def _opening(flags: int) -> int:
 
 
 @step
-def _is_client(half: FlowRecord, other: FlowRecord) -> bool:
+def _hosts_slot(flow: FlowRecord, slots: int) -> int:
+    src = address_hash(0, flow["src_high"], flow["src_low"])
+    return address_hash(src, flow["dst_high"], flow["dst_low"]) & (slots - 1)
+
+
+@step
+def _is_client(half: FlowRecord, other: FlowRecord, sent: np.ndarray) -> bool:
+    """`sent` counts the records from each host to each other."""
     if is_icmp(half):
         return _ICMP_REQUESTS[half["src_port"] & 0xFF]
     if _opening(half["src_flags"]) != _opening(other["src_flags"]):
         return _opening(half["src_flags"]) > _opening(other["src_flags"])
+    ours, theirs = sent[_hosts_slot(half, len(sent))], sent[_hosts_slot(other, len(sent))]
+    if not half["src_flags"] and abs(ours - theirs) > _CLEAR_LEAD + min(ours, theirs) // 8:
+        return ours > theirs  # A host that is often left unanswered is the one that asks.
     ranks = port_rank(half["src_port"]) - port_rank(other["src_port"])
     # Clocks of line cards differ and some logs keep whole seconds, so for TCP the ports say more.
     if half["start"] == other["start"] or (ranks and half["protocol"] == TCP):
@@ -56,8 +68,7 @@ def _is_client(half: FlowRecord, other: FlowRecord) -> bool:
 
 
 @step
-def _merge(kept: FlowRecord, other: FlowRecord) -> None:
-    is_client = _is_client(kept, other)
+def _merge(kept: FlowRecord, other: FlowRecord, is_client: bool) -> None:
     kept["dst_packets"], kept["dst_bytes"] = other["src_packets"], other["src_bytes"]
     kept["dst_flags"] = other["src_flags"]
     kept["start"], kept["end"] = min(kept["start"], other["start"]), max(kept["end"], other["end"])
@@ -71,6 +82,9 @@ def join_halves(flows: np.ndarray, order: np.ndarray, table: np.ndarray, kept: n
 
     `order` sorts by start. `table` is -1 throughout, and a power of two over twice as long as `flows`.
     """
+    sent = np.zeros(_HOST_PAIRS, np.int32)
+    for flow in flows:
+        sent[_hosts_slot(flow, len(sent))] += not flow["src_flags"]
     for index in order:
         flow = flows[index]
         if flow["dst_packets"]:
@@ -83,7 +97,7 @@ def join_halves(flows: np.ndarray, order: np.ndarray, table: np.ndarray, kept: n
         opposite = table[slot] >= 0 and not earlier["dst_packets"] and _ends(earlier)[0] != src
         near = flow["start"] <= earlier["end"] + MAX_REPLY_GAP
         if opposite and near and earlier["sampling"] == flow["sampling"]:
-            _merge(earlier, flow)
+            _merge(earlier, flow, _is_client(earlier, flow, sent))
             kept[index] = False
         else:
             table[slot] = index
@@ -124,7 +138,7 @@ def follow_connections(flows: np.ndarray, order: np.ndarray, connections: np.nda
         if connection["key"] == key and _continues(flow, connection, src == connection["client"]):
             if src != connection["client"]:
                 _face_client(flow)
-            flow["marks"] = (flow["marks"] | connection["marks"] & _DIRECTED) & ~schema.FIRST
+            flow["marks"] = (flow["marks"] | connection["marks"] & _INHERITED) & ~schema.FIRST
             flow["src_flags"] |= connection["src_flags"]
             flow["dst_flags"] |= connection["dst_flags"]
             flow["earlier_packets"] = min(connection["packets"], 0xFFFFFFFF)

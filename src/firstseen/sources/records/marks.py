@@ -70,7 +70,8 @@ def _header_bytes(flow: FlowRecord) -> int:
 @step
 def _has_data(flow: FlowRecord, packets: int, size: int, flags: int) -> bool:
     if flow["protocol"] == TCP:
-        return flags & PSH != 0 or size > packets * (_header_bytes(flow) + _TCP_OPTION_BYTES)
+        # Headers and padding are of even length.
+        return flags & PSH != 0 or size & 1 != 0 or size > packets * (_header_bytes(flow) + _TCP_OPTION_BYTES)
     return size > packets * _header_bytes(flow)
 
 
