@@ -125,6 +125,7 @@ def test_nothing_is_cut_and_names_stay_text(firstseen, monkeypatch, width):
         ("scan missing", "No such file"),
         ("scan empty", "is empty"),
         ("scan noise", "not a capture"),
+        ("scan prose", "not a capture"),
         ("scan folder", "holds no files"),
         ("scan", "INPUT"),
         ("sacn capture", "sacn"),
@@ -152,6 +153,7 @@ def test_nothing_is_cut_and_names_stay_text(firstseen, monkeypatch, width):
 def test_bad_input_gets_one_line_and_status_2(firstseen, tmp_path, words, cause):
     shutil.copy(CAPTURE, tmp_path / "capture")
     (tmp_path / "empty").touch()
+    (tmp_path / "prose").write_text("Dear reader, hello.\nThis is text, and no table.\n")
     (tmp_path / "folder").mkdir()
     (tmp_path / "noise").write_bytes(bytes(range(256)) * 9)
     output = firstseen(*words.split(), status=2)

@@ -140,6 +140,12 @@ class Scanner:
                 "--since, --until, --sampling and --own are for traffic, and the input is a table"
             )
         models = {detector.schema: (name, detector) for name, detector in self._models(traffic=False)}
+        if not models:
+            name = inputs[0].name if isinstance(inputs[0], Stream) else str(inputs[0])
+            raise InputError(
+                f"{name}: is not a capture or a flow log, and there is no model for tables. "
+                f"If it is a table, train one on labelled rows: firstseen train {name}"
+            )
         table = read_into(inputs, list(models))
         name, detector = models[table.rows.schema]
         self.on_model(name)

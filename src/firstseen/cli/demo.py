@@ -1,5 +1,7 @@
 """firstseen demo"""
 
+import os
+import shlex
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -52,10 +54,7 @@ def demo(
             raise RefusedError("the built-in model found nothing unknown in the sample")
         print_candidates(candidates)
         if serve:
-            from firstseen.cli.serve import serve as serve_console
-
-            say()
-            serve_console(workspace=folder, port=port)
+            _serve(store, second, port)
             return
         id, name = candidates[0].id, candidates[0].suggested_name
         _step(
@@ -69,6 +68,19 @@ def demo(
         _scan(store, second)
     say()
     say("Now try your own traffic: firstseen scan capture.pcap", "bold")
+
+
+def _serve(store: Workspace, second: Path, port: int) -> None:
+    from firstseen.cli.serve import serve
+    from firstseen.service.token import VARIABLE, find_token
+
+    say()
+    paragraph("Name the candidate in the console. Then, to see the same kind named at another target, run:")
+    say(shlex.join(["firstseen", "scan", str(second), "--workspace", store.name]), "cyan")
+    if not os.environ.get(VARIABLE):
+        say(f"The token of this demo alone: {find_token(store)}")
+    say()
+    serve(workspace=store.name, port=port)
 
 
 def _step(command: str, story: str) -> None:
