@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from firstseen.api.workspace import Workspace
-from firstseen.cli.app import COMMANDS, make_app, run
+from firstseen.cli.app import run
+from firstseen.cli.commands import COMMANDS, make_app
 from firstseen.simulation.demo import demo_captures
 from tests import samples
 from tests.workspaces import make_incident

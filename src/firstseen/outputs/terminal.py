@@ -25,18 +25,13 @@ class _Results(Console):
 class _Notes(Console):
     def on_broken_pipe(self) -> None:
         """The work goes on when nobody reads its notes."""
-        discard(sys.stderr.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 out = _Results(markup=False, highlight=False, emoji=False)
 err = _Notes(markup=False, highlight=False, emoji=False, stderr=True)
 if not (out.is_terminal or err.is_terminal or "COLUMNS" in os.environ):
     out.width = 200  # A file or a script is better served by rows that do not wrap.
-
-
-def discard(descriptor: int) -> None:
-    """Python flushes its streams at exit, which must not fail a second time."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def printable(text: object) -> str:
