@@ -115,6 +115,12 @@ def test_an_endless_line_is_refused(start):
         read(start + "9" * (9 << 20))
 
 
+def test_a_million_empty_rows_are_passed_over_but_endless_comments_are_refused():
+    assert len(read(CLEAN + ",,,,,,,,\n" * 1_000_000)) == 1
+    with pytest.raises(InputError, match="cannot be read"):
+        read(gzip.compress(CLEAN.encode() + b"#\n" * 20_000_000, 1))
+
+
 def test_a_cut_archive_keeps_its_whole_rows():
     reading = Reading()
     lines = [HEADER, *(ROW.replace("4000", str(port)) for port in range(20_000))]

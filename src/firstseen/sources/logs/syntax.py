@@ -10,9 +10,11 @@ from firstseen.sources.logs.cells import Cells
 from firstseen.sources.logs.log_format import LogFormat
 
 MAX_ROWS = 1 << 14
+MAX_ASIDES = 50_000
+"""Successive lines that are headers, titles or comments. Any more count as bad rows."""
 OTHER_LOGS = "rows of other logs"
 
-_LONGEST_HEADER = 1 << 14
+_LONGEST_HEADER, _MOST_COLUMNS = 1 << 14, 512
 _NO_ROW_FITS = 1 << 30
 _SOUND, _MISSHAPEN, _FOREIGN = range(3)
 
@@ -20,7 +22,7 @@ _SOUND, _MISSHAPEN, _FOREIGN = range(3)
 def split_header(line: str) -> tuple[str, list[str]]:
     """The separator of a line, and its cells as keys. Zeek's leading `#fields` is left out."""
     separator = max("\t,;|", key=line.count)
-    names = [key(name) for name in line[:_LONGEST_HEADER].split(separator)]
+    names = [key(name) for name in line[:_LONGEST_HEADER].split(separator, _MOST_COLUMNS)]
     return separator, names[1:] if names[0] == "fields" else names
 
 
@@ -47,6 +49,7 @@ class DelimitedRows:
         self._columns = np.zeros(0, np.int64)
         self._layout = (ord(","), _NO_ROW_FITS, 0)
         self._foreign = self._in_summary = False
+        self._asides = 0
 
     def split(self, text: bytes) -> Iterator[tuple[Cells, int]]:
         """As `JsonRows.split`."""
@@ -61,11 +64,13 @@ class DelimitedRows:
         kinds, causes = np.zeros(MAX_ROWS, np.uint8), {}
         at = rows = 0
         while True:
+            before = rows
             at, rows, width = tokens.split_lines(data, at, self._layout, self._columns, self._spans, rows)
+            self._asides = (self._asides if rows == before else 0) + bool(width)
             if not width:
                 break
             line = data[slice(*self._spans[0, rows])].tobytes().decode(errors="replace")
-            if self._is_row(line):
+            if self._is_row(line) or self._asides > MAX_ASIDES:
                 if self._foreign or not self._layout[1] <= width <= self._layout[2]:
                     kinds[rows] = _FOREIGN if self._foreign else _MISSHAPEN
                     causes[rows] = f"it has {width} fields where the header has {len(self._columns)}"

@@ -104,6 +104,8 @@ def split_lines(
             if u8(data, at - 1) != separator:
                 break
         spans[0, row, 0], spans[0, row, 1] = first, at - 1
+        if not filled:
+            continue
         fits = least <= columns and filled <= most
         if not (fits and _may_be_address(data, spans[1, row, 0], spans[1, row, 1])):
             return at, row, columns
