@@ -51,5 +51,5 @@ def rules(
         announce(store)
     print(format_rules(plan, format))
     if format == "bpf":
-        for text in [*plan.notes, *(rule.coverage for rule in plan.rules)]:
+        for text in plan.notes + (plan.rules[0].coverage if len(plan.rules) == 1 else []):
             note(text)

@@ -60,7 +60,7 @@ def watch(
     """
     from firstseen.api.workspace import Workspace
     from firstseen.cli.reporting import announce
-    from firstseen.service.assembly import run_watch
+    from firstseen.service.assembly import run_watch, stopping_on_signals
     from firstseen.service.settings import load_settings
     from firstseen.service.watch import Audience
 
@@ -75,9 +75,9 @@ def watch(
         metrics={"listen": metrics},
         triggers={"learn_attacks": learn_attacks or None},
     )
-    with Workspace(workspace) as store:
+    with Workspace(workspace) as store, stopping_on_signals() as stopping:
         announce(store, store.models.active_version())
-        _account(run_watch(sources, store, settings, Audience(partial(_show, format), note)))
+        _account(run_watch(sources, store, settings, Audience(partial(_show, format), note), stopping))
 
 
 def _show(format: str, event: "Event") -> None:

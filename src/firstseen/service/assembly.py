@@ -8,9 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
+from threading import Event
 
 from firstseen.api.workspace import Workspace
 from firstseen.errors import InputError
+from firstseen.model.detector import Detector
+from firstseen.pipeline.pipeline import Pipeline, run
 from firstseen.service.alerts.channels import Sender, SyslogSender, WebhookSender
 from firstseen.service.alerts.courier import Courier
 from firstseen.service.health import WatchHealth
@@ -20,6 +23,8 @@ from firstseen.service.live.source import Inlet, Source
 from firstseen.service.settings import Settings
 from firstseen.service.spool import Spool
 from firstseen.service.watch import Audience, Post, Watch
+from firstseen.simulation.demo import demo_captures
+from firstseen.sources.inputs import read_inputs
 from firstseen.sources.reading import Reading
 from firstseen.workspace.database import make_private_folder
 
@@ -43,18 +48,23 @@ def _claim_name(folder: Path, given: str | None) -> Iterator[tuple[str, bool]]:
 
 
 @contextmanager
-def _stopping_on_signals(inlet: Inlet) -> Iterator[None]:
+def stopping_on_signals() -> Iterator[Event]:
+    stopping = Event()
     signals = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
     previous = {number: signal.getsignal(number) for number in signals}
     for number in signals:
         if previous[number] != signal.SIG_IGN or number == signal.SIGINT:  # nohup ignores SIGHUP on purpose.
-            signal.signal(number, lambda *_: inlet.stopping.set())
+            signal.signal(number, lambda *_: stopping.set())
     try:
-        yield
+        yield stopping
     finally:
-        inlet.stopping.set()
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def _warm_up(detector: Detector) -> None:
+    """Loads, or the first time compiles, the code that only an attack reaches. A real one must not wait."""
+    run(Pipeline(detector, (reading := Reading()).sensors), read_inputs(demo_captures()[1:], reading))
 
 
 def _senders(settings: Settings, name: str) -> Iterator[Sender]:
@@ -71,7 +81,7 @@ def _open_post(
     spool = Spool(folder / f"{name}.sqlite")
     stack.callback(spool.close)
     keeper = Keeper(workspace, spool, settings, audience.note)
-    keeper.start(name)
+    keeper.start()
     stack.callback(keeper.stop)
     couriers = [Courier(sender, spool, audience.note) for sender in _senders(settings, name)]
     for courier in couriers:
@@ -81,20 +91,21 @@ def _open_post(
 
 
 def run_watch(
-    names: Sequence[str], workspace: Workspace, settings: Settings, audience: Audience
+    names: Sequence[str], workspace: Workspace, settings: Settings, audience: Audience, stopping: Event
 ) -> WatchHealth:
-    """Watches until the sources end or a signal comes, and returns the last account of it."""
+    """Watches until the sources end or `stopping` is set, and returns the last account of it."""
     folder = make_private_folder(workspace.folder / "watches")
-    inlet = Inlet()
+    inlet = Inlet(stopping)
     sensors: list[str] = []
     sources: list[Source] = []
     with ExitStack() as stack:
-        stack.enter_context(_stopping_on_signals(inlet))
+        stack.callback(stopping.set)
         for name in dict.fromkeys(names):
             reading = Reading(sampling=settings.sampling, live=True, on_note=audience.note, sensors=sensors)
             sources.append(open_source(name, reading, inlet, settings.exporters, folder))
             stack.callback(sources[-1].close)
         post = _open_post(stack, workspace, folder, settings, audience)
+        _warm_up(post.keeper.knowledge.detector)
         watch = Watch(sources, post, settings.silent_after_seconds)
         if settings.metrics:
             from firstseen.service.metrics import serve_metrics

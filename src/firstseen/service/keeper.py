@@ -1,5 +1,6 @@
 """A watch's only tie to the workspace. On its own thread, so detection goes on while the database is away."""
 
+import json
 import sqlite3
 import threading
 import time
@@ -15,13 +16,15 @@ from firstseen.pipeline.local import LocalKnowledge
 from firstseen.service.health import HEARTBEAT_SECONDS, QueueHealth, WatchHealth
 from firstseen.service.live.source import wall_time
 from firstseen.service.settings import Retention, Settings
-from firstseen.service.spool import Spool
+from firstseen.service.spool import MAX_ITEMS, Spool
 from firstseen.service.triggers import BackgroundDiscovery
 from firstseen.workspace.database import UnavailableError
 from firstseen.workspace.evidence import pack_incident, unpack_incident
 from firstseen.workspace.watches import TRAFFIC_KEPT, TRAFFIC_STEP, WatchStore
 
 QUEUE = "workspace"
+SENSORS = "sensors"
+"""Those that may have an incident open, for the next start to close if this one is killed."""
 POLL_SECONDS, PRUNE_SECONDS, PARTING_SECONDS = 0.5, 600, 20
 INCIDENTS_AT_ONCE = 200
 
@@ -51,18 +54,19 @@ class Keeper:
         self._changes = workspace.changes()
         self.knowledge = self._load_knowledge()
         self._volumes: dict[int, tuple[int, int]] = {}
+        self._sensors: set[str] = set()
         self._sent = self._failures = 0
         self._trouble = ""
         self._reported = self._pruned = float("-inf")
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="keeper", daemon=True)
 
-    def start(self, name: str) -> None:
+    def start(self) -> None:
         """First settles what this watch left behind when it was killed."""
         self._store_incidents()
-        for health in map(WatchHealth.model_validate, self._watches.healths()):
-            if health.name == name and health.running:
-                self._workspace.incidents.close_open([sensor.label for sensor in health.sensors])
+        if sensors := self._spool.peek(SENSORS, MAX_ITEMS):
+            self._workspace.incidents.close_open([json.loads(item.body) for item in sensors])
+            self._spool.remove(SENSORS, sensors)
         self._thread.start()
 
     def stop(self) -> None:
@@ -73,6 +77,9 @@ class Keeper:
             self._note(f"{waiting:,} incidents are not yet in the workspace; they wait for the next start")
 
     def keep(self, incident: Incident) -> None:
+        for name in set(incident.sensors) - self._sensors if incident.open else ():
+            self._sensors.add(name)
+            self._spool.put(SENSORS, json.dumps(name), json.dumps(name).encode())
         self._spool.put(
             QUEUE, incident.id, pack_incident(incident), SEVERITIES.index(incident.severity), replace=True
         )

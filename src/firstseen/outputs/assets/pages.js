@@ -1,7 +1,7 @@
 // Draws every element that has a data-chart, and works the copy buttons.
 const charts = new Map();
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const si = (value) => (value == null ? "–" : short.format(value).replace("B", "G").replace("K", "k"));
+const si = (value) => (value == null ? "" : short.format(value).replace("B", "G").replace("K", "k"));
 
 // A canvas cannot read light-dark(), so the browser resolves the colour first.
 function colour(element, name, opacity = 1) {
@@ -31,11 +31,11 @@ function chartOptions(element, kind, data) {
     width: element.clientWidth, height: 200, tzDate: inUtc, cursor: { y: false, drag: { x: false } },
     scales: { y: fromZero, bits: fromZero },
     axes: [{ ...axis, grid: { show: false }, size: 28, space: (_, axis, low, high, width) => Math.max(80, width / (high - low)), values: times }, amounts],
-    series: [{ label: "UTC", value: (_, seconds) => (seconds == null ? "–" : clock(inUtc(seconds))) }],
+    series: [{ label: " ", value: (_, seconds) => (seconds == null ? "" : `${clock(inUtc(seconds))} UTC`) }],
   };
   if (kind === "rates") {
     options.series.push(
-      series("packets/s", "accent", { width: 2, fill: colour(element, "accent", 0.12) }),
+      series("packets/s", "accent", { width: 2, points: { show: data[1].filter((value) => value != null).length < 2 }, fill: colour(element, "accent", 0.12) }),
       series("bit/s", "second", { width: 1.5, dash: [5, 4], scale: "bits" }),
     );
     options.axes.push({ ...amounts, scale: "bits", side: 1, grid: { show: false }, stroke: colour(element, "second") });
@@ -45,7 +45,7 @@ function chartOptions(element, kind, data) {
   // Bars are stacked by drawing running totals, the tallest first.
   const step = data[0][1] - data[0][0];
   const paths = uPlot.paths.bars({ size: [0.8, 40], align: 1 });
-  const own = (plot, value, at, index) => (index == null ? "–" : si(value - (plot.data[at + 1]?.[index] ?? 0)));
+  const own = (plot, value, at, index) => (index == null ? "" : si(value - (plot.data[at + 1]?.[index] ?? 0)));
   options.series.push(...["high", "medium", "low"].map((name) =>
     series(name, `${name}-bar`, { paths, width: 0, fill: colour(element, `${name}-bar`), value: own })));
   options.scales.x = { range: (_, first, last) => [first, last + step] };

@@ -54,7 +54,7 @@ def _routes(plan: Plan, rule: Rule) -> Iterator[tuple[list[str], str]]:
 def gobgp_lines(plan: Plan) -> Iterator[str]:
     command = f"gobgp global rib -a ipv{plan.target.version}-flowspec"
     for rule in plan.rules:
-        yield f"# {rule.note}"
+        yield from (f"# {line}" for line in rule.notes)
         components = _components(rule.match, "==", list(_FLAGS.values()))
         fields = [f"{name} {shlex.quote(' '.join(values))}" for name, values in components.items()]
         for prefixes, action in _routes(plan, rule):
@@ -66,7 +66,7 @@ def gobgp_lines(plan: Plan) -> Iterator[str]:
 def exabgp_lines(plan: Plan) -> Iterator[str]:
     renamed = {"protocol": "next-header"} if plan.target.version == 6 else {}
     for rule in plan.rules:
-        yield f"# {rule.note}"
+        yield from (f"# {line}" for line in rule.notes)
         components = _components(rule.match, "=", list(_FLAGS))
         fields = [f"{renamed.get(name, name)} [ {' '.join(values)} ]" for name, values in components.items()]
         for prefixes, action in _routes(plan, rule):

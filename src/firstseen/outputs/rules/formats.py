@@ -2,6 +2,7 @@
 
 from typing import Literal, get_args
 
+from firstseen.flows.addresses import network_text
 from firstseen.incidents.filters import pcap_filter
 from firstseen.outputs.rules.flowspec import exabgp_lines, gobgp_lines
 from firstseen.outputs.rules.nftables import nftables_lines
@@ -16,7 +17,7 @@ _LINES = {"nftables": nftables_lines, "gobgp": gobgp_lines, "exabgp": exabgp_lin
 def _pcap_expression(plan: Plan) -> str:
     if not plan.rules:
         return "less 0"  # An empty expression would match every packet.
-    expression = pcap_filter(str(plan.target), [rule.match for rule in plan.rules])
+    expression = pcap_filter(network_text(plan.target), [rule.match for rule in plan.rules])
     spared = " or ".join(f"src net {network}" for network in plan.allow)
     return f"({expression}) and not ({spared})" if spared else expression
 

@@ -57,7 +57,7 @@ def nftables_lines(plan: Plan) -> Iterator[str]:
     for network in plan.allow:
         yield f"    {family} saddr {network} accept"
     for rule in plan.rules:
-        yield f"    # {rule.note}"
+        yield from (f"    # {line}" for line in rule.notes)
         yield f"    {_statement(plan, rule, family)}"
     yield "  }"
     yield "}"

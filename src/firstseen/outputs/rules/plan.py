@@ -7,7 +7,7 @@ from ipaddress import ip_network
 
 import numpy as np
 
-from firstseen.flows.addresses import Network, to_address
+from firstseen.flows.addresses import Network, network_text, to_address
 from firstseen.incidents.filters import matching
 from firstseen.incidents.incident import Incident, Match
 
@@ -22,15 +22,15 @@ class Rule:
     match: Match
     limit_pps: int | None
     """None drops every packet."""
-    coverage: str
+    coverage: list[str]
 
     @property
-    def note(self) -> str:
+    def notes(self) -> list[str]:
         what = " later fragments" if self.match.later_fragments else ""
         if self.limit_pps is None:
-            return f"Drop{what}. {self.coverage}"
+            return [f"Drop{what}.", *self.coverage]
         limit = f"Limit{what} to {self.limit_pps:,} packets/s, as a drop could cut off real users."
-        return f"{limit} {self.coverage}"
+        return [limit, *self.coverage]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _taken(matches: Sequence[Match], flows: np.ndarray, allow: Sequence[Network]
     return float(packets[taken].sum() / max(packets.sum(), 1))
 
 
-def _coverage(incident: Incident, matches: Sequence[Match], allow: Sequence[Network]) -> str:
+def _coverage(incident: Incident, matches: Sequence[Match], allow: Sequence[Network]) -> list[str]:
     vectors = [vector for vector in incident.vectors if len(vector.sample)]
     sampled, others = sum(len(vector.sample) for vector in vectors), len(incident.bystanders)
     attack = f"Too few flows of the attack were sampled to tell its share ({sampled})."
@@ -68,9 +68,9 @@ def _coverage(incident: Incident, matches: Sequence[Match], allow: Sequence[Netw
         share = float(np.average(shares, weights=[max(vector.peak_pps, 1) for vector in vectors]))
         attack = f"Matched {share:.1%} of the attack's packets ({sampled} flows sampled)."
     if others < MIN_SAMPLE_FLOWS:
-        return f"{attack} Too few of the target's other flows were sampled to tell their share ({others})."
+        return [attack, f"Too few of the target's other flows were sampled to tell their share ({others})."]
     share = _taken(matches, incident.bystanders, allow)
-    return f"{attack} Matched {share:.1%} of the target's other packets ({others} flows sampled)."
+    return [attack, f"Matched {share:.1%} of the target's other packets ({others} flows sampled)."]
 
 
 def _is_broad(match: Match) -> bool:
@@ -98,9 +98,9 @@ def plan_rules(incident: Incident, allow: Sequence[Network] = (), limit_pps: int
     allow = [network for network in allow if network.version == target.version]
     limit_pps = limit_pps or max(round(incident.peak_pps * LIMIT_SHARE), MIN_LIMIT_PPS)
     matches = [kept for match in incident.matches if (kept := _without_allowed(match, allow))]
-    notes = [f"firstseen incident {_plain(incident.id)}: {_plain(incident.attack)} on {target}"]
+    notes = [f"firstseen incident {_plain(incident.id)}: {_plain(incident.attack)} on {network_text(target)}"]
     if len(matches) > 1:
-        notes.append(f"All rules together: {_coverage(incident, matches, allow)}")
+        notes += ["All rules together:", *_coverage(incident, matches, allow)]
     if not matches:
         reason = "every sender is on the allow-list" if incident.matches else "no header singles it out"
         notes.append(f"No rule: {reason}.")

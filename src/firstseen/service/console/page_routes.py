@@ -108,7 +108,10 @@ def show_candidate(desk: AtDesk, request: Request, id: str) -> Response:
 
 @router.get("/map")
 def show_map(
-    desk: AtDesk, request: Request, schema_name: Annotated[str, Query(alias="schema")], focus: str = ""
+    desk: AtDesk,
+    request: Request,
+    schema_name: Annotated[str, Query(alias="schema", pattern=r"^[^\x00]+$")],
+    focus: str = "",
 ) -> Response:
     islands = unknown_map.draw_map(desk.workspace, schema_name)
     return render(

@@ -8,8 +8,8 @@ from firstseen.api.workspace import Workspace
 from firstseen.rows import Rows
 
 WIDTH, HEIGHT, MARGIN = 640, 400, 36
-KNOWN_CLASSES, CANDIDATES, ROWS_EACH = 7, 12, 30
-LETTER_WIDTH, LINE_HEIGHT = 7, 16
+KNOWN_CLASSES, CANDIDATES, ROWS_EACH = 6, 12, 30
+LETTER_WIDTH, LINE_HEIGHT = 8, 18
 
 
 @dataclass
@@ -25,15 +25,24 @@ def _some(indexes: np.ndarray) -> np.ndarray:
     return indexes[:: -(-len(indexes) // ROWS_EACH)]
 
 
-def _flatten(points: np.ndarray) -> np.ndarray:
-    """Multidimensional scaling keeps distances as well as two dimensions allow."""
+def _flatten(groups: list[np.ndarray]) -> list[np.ndarray]:
+    """Multidimensional scaling, along the directions in which the groups' centres differ.
+
+    A class varies far more in rate and size than it differs from its neighbours, which would hide them all.
+    """
     from scipy.spatial.distance import pdist, squareform
     from sklearn.manifold import smacof
 
+    centres = np.array([group.mean(axis=0) for group in groups])
+    directions = np.linalg.svd(centres - centres.mean(axis=0), full_matrices=False).Vh[
+        : max(len(groups) - 1, 2)
+    ]
+    points = np.concatenate(groups) @ directions.T
     start = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
     flat = smacof(squareform(pdist(points)), init=(start.U * start.S)[:, :2], n_init=1, max_iter=60)[0]
     shares = (flat - flat.min(axis=0)) / np.maximum(np.ptp(flat, axis=0), 1e-9)
-    return MARGIN + shares * (WIDTH - 2 * MARGIN, HEIGHT - 2 * MARGIN)
+    placed = MARGIN + shares * (WIDTH - 2 * MARGIN, HEIGHT - 2 * MARGIN)
+    return np.split(placed, np.cumsum([len(group) for group in groups]))
 
 
 def _place_labels(islands: list[Island]) -> None:
@@ -42,7 +51,7 @@ def _place_labels(islands: list[Island]) -> None:
     for island in (island for island in islands if island.name):
         half = LETTER_WIDTH * len(island.name) / 2
         x = float(np.clip(np.median(island.points[:, 0]), half, WIDTH - half))
-        top = float(np.quantile(island.points[:, 1], 0.1)) - 10
+        top = float(np.quantile(island.points[:, 1], 0.3)) - 10
         for shift in sorted(range(-8, 9), key=abs):
             y = float(np.clip(top + shift * LINE_HEIGHT, LINE_HEIGHT, HEIGHT - 4))
             if not any(
@@ -76,9 +85,7 @@ def draw_map(workspace: Workspace, schema: str) -> list[Island]:
     }
     nearest = sorted(known, key=distances.__getitem__)[:KNOWN_CLASSES]
     parts = [*unknown.values(), *(known[name] for name in nearest)]
-    flat = np.split(
-        _flatten(np.concatenate([encoded(part) for part in parts])), np.cumsum([len(part) for part in parts])
-    )
+    flat = _flatten([encoded(part) for part in parts])
     islands = [
         Island(name, number >= len(unknown), flat[number]) for number, name in enumerate([*unknown, *nearest])
     ]

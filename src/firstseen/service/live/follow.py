@@ -3,7 +3,6 @@
 import io
 import os
 import re
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -20,17 +19,24 @@ from firstseen.sources.reading import Reading
 from firstseen.sources.streams import Stream
 
 COMPRESSED = (".gz", ".zst", ".xz", ".bz2")
+MAX_HEADER_BYTES = 1 << 16
 _DIRECTIVE = re.compile(rb"^(#\w+).*\n", re.MULTILINE)
 _ROW = re.compile(rb"^[^#\s].*\n", re.MULTILINE)
 
 
 def _rotated_copies(path: Path) -> list[Path]:
     """Such as conn.log.1, conn.log-20270101 and conn.2027-01-01-10-00-00.log, oldest first."""
-    patterns = (f"{escape(path.name)}[._-]*", f"{escape(path.stem)}[._-][0-9]*{escape(path.suffix)}")
+    patterns = (f"{escape(path.name)}[._-][0-9]*", f"{escape(path.stem)}[._-][0-9]*{escape(path.suffix)}")
     copies = {copy for pattern in patterns for copy in path.parent.glob(pattern) if copy.is_file()}
     return sorted(
-        (copy for copy in copies if copy.suffix not in COMPRESSED), key=lambda copy: copy.stat().st_mtime
+        (copy for copy in copies if copy.suffix not in COMPRESSED), key=lambda copy: copy.stat().st_mtime_ns
     )
+
+
+def _holds_a_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        line = file.readline(MAX_HEADER_BYTES)
+    return line.endswith(b"\n") or len(line) == MAX_HEADER_BYTES
 
 
 def _header_after(bookmark: Bookmark, lines: bytes) -> dict[str, str]:
@@ -47,63 +53,77 @@ class Follower:
     def __init__(self, path: Path, bookmark: Bookmark, note: Callable[[str], None]) -> None:
         self.bookmark = bookmark
         self._path, self._note = path, note
-        self._files = deque([io.FileIO(path)])
-        """The one being read, then those that have since had the log's name."""
+        self._file = io.FileIO(path)
         self._find_bookmark()
-        self._preamble = "".join(self.bookmark.header.values()).encode("latin-1")
-        self._begun = False
+        self._held: bytes | None = "".join(self.bookmark.header.values()).encode("latin-1")
+        self._unsent = b""
 
     def read(self, limit: int) -> bytes:
         """Whole lines, or nothing if there are no new ones."""
-        self._notice_rotation()
-        if not self._begun:  # The format is told from the first read, so it must reach past the header.
-            lines = self._preamble + os.pread(self._files[0].fileno(), 1 << 20, self.bookmark.offset)
-            self._begun = len(self._files) > 1 or _ROW.search(lines) is not None
-            return self.read(limit) if self._begun else b""
-        preamble, self._preamble = self._preamble[:limit], self._preamble[limit:]
-        return preamble + self._lines(limit - len(preamble))
+        # The format is told from the first read, so that must reach past the header.
+        while self._held is not None and (lines := self._lines(limit)):
+            self._held += lines
+            if _ROW.search(self._held) or len(self._held) > MAX_HEADER_BYTES:
+                self._unsent, self._held = self._held, None
+        if self._unsent or self._held is not None:
+            lines, self._unsent = self._unsent[:limit], self._unsent[limit:]
+            return lines
+        return self._lines(limit)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether all before the bookmark has been handed out."""
+        return not self._unsent
 
     def close(self) -> None:
-        for file in self._files:
-            file.close()
+        self._file.close()
 
     def _lines(self, limit: int) -> bytes:
         while True:
-            # A writer may go on with a renamed file, until it has begun the next one.
-            finished = any(os.fstat(file.fileno()).st_size for file in list(self._files)[1:])
-            descriptor, offset = self._files[0].fileno(), self.bookmark.offset
+            successor = self._successor()
+            descriptor, offset = self._file.fileno(), self.bookmark.offset
             data = os.pread(descriptor, limit, offset)
-            lines = data[: data.rfind(b"\n") + 1] or (data if finished or len(data) == limit else b"")
+            lines = data[: data.rfind(b"\n") + 1] or (data if successor or len(data) == limit else b"")
             moved = fingerprint(descriptor, offset + len(lines))
             if not self.bookmark.fits(descriptor):
                 self._find_bookmark()
             elif lines:
                 self.bookmark = Bookmark(offset + len(lines), moved, _header_after(self.bookmark, lines))
                 return lines + b"\n" if len(lines) < limit and not lines.endswith(b"\n") else lines
-            elif finished and limit:
-                self._files.popleft().close()
-                self.bookmark = Bookmark()
+            elif successor:
+                self._switch(successor, Bookmark())
             else:
                 return b""
 
-    def _notice_rotation(self) -> None:
+    def _successor(self) -> Path | None:
+        """A writer may go on with a renamed file, so the next one counts only once it holds a line."""
+        with suppress(FileNotFoundError):  # Caught in mid-rotation.
+            current = os.fstat(self._file.fileno())
+            if not os.path.samestat(self._path.stat(), current):
+                later = [
+                    copy
+                    for copy in _rotated_copies(self._path)
+                    if copy.stat().st_mtime_ns > current.st_mtime_ns
+                    and not os.path.samestat(copy.stat(), current)
+                ]
+                return next(filter(_holds_a_line, [*later, self._path]), None)
+        return None
+
+    def _switch(self, path: Path, bookmark: Bookmark) -> None:
         with suppress(FileNotFoundError):
-            if not os.path.samestat(self._path.stat(), os.fstat(self._files[-1].fileno())):
-                self._files.append(io.FileIO(self._path))
+            previous, self._file, self.bookmark = self._file, io.FileIO(path), bookmark
+            previous.close()
 
     def _find_bookmark(self) -> None:
         """If the file no longer holds what was read, the rest of that is in a rotated copy."""
-        if self.bookmark.fits(self._files[0].fileno()):
+        if self.bookmark.fits(self._file.fileno()):
             return
-        copies = _rotated_copies(self._path)
-        for index, copy in reversed(list(enumerate(copies))):
+        for copy in reversed(_rotated_copies(self._path)):
             with io.FileIO(copy) as file:
                 if self.bookmark.fits(file.fileno()):
-                    self._files.extendleft(map(io.FileIO, reversed(copies[index:])))
+                    self._switch(copy, self.bookmark)
                     return
-        self._note(
-            f"{self._path} was replaced, and no plain copy of the old one is beside it; reading the new one"
-        )
+        self._note(f"{self._path} was replaced, and no plain copy of the old one is beside it")
         self.bookmark = Bookmark()
 
 
@@ -148,7 +168,7 @@ class LogSource(Source):
         self._follower.close()
 
     def _mark(self) -> None:
-        if self._marked and self._marked is not self._follower.bookmark:
+        if self._marked and self._follower.is_settled and self._marked is not self._follower.bookmark:
             self._marked = self._follower.bookmark
             self.inlet.deliveries.put(Delivery(self, bookmark=partial(self._marked.save, self._saved)))
 

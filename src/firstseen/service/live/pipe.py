@@ -26,6 +26,7 @@ class Patient(io.RawIOBase):
     def __init__(self, file: io.FileIO, keep_waiting: Callable[[bool], bool]) -> None:
         self.waited_seconds = 0.0
         self._file, self._keep_waiting, self._last_count = file, keep_waiting, 0
+        self._left = PIPE_BYTES
         with suppress(OSError, AttributeError):  # Only Linux can, and only on a pipe.
             fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
@@ -43,7 +44,15 @@ class Patient(io.RawIOBase):
             if ready:
                 self._last_count = self._file.readinto(buffer) or 0
                 return self._last_count
-        return 0
+        return self._last_words(buffer)
+
+    def _last_words(self, buffer: Any) -> int:
+        """What was in the pipe when the watch was stopped is still read."""
+        if self._left <= 0 or not select.select([self._file], [], [], 0)[0]:
+            return 0
+        count = self._file.readinto(buffer) or 0
+        self._left -= count
+        return count
 
 
 class PipeSource(Source):

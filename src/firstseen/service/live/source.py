@@ -19,6 +19,8 @@ GRACE_SECONDS = 0.4
 """Capture tools hold packets back for about this long, so a shorter pause is not yet silence."""
 MAX_TICK = 5 * SECOND
 """Time runs this far past the last record, which is enough to judge it. Then it waits for the next one."""
+MAX_LEAD = 600 * SECOND
+"""A record this far ahead of its source's watermark has a wrong time, and must not move the clock."""
 
 NO_FLOWS = np.zeros(0, FLOW)
 
@@ -42,8 +44,8 @@ class Delivery(NamedTuple):
 class Inlet:
     """Where all the sources of one watch deliver."""
 
+    stopping: threading.Event
     deliveries: Queue[Delivery] = field(default_factory=lambda: Queue(16))
-    stopping: threading.Event = field(default_factory=threading.Event)
 
 
 class Source(ABC):
@@ -95,9 +97,8 @@ class Source(ABC):
         self.inlet.deliveries.put(Delivery(self, resting=True))
 
     def tick(self) -> None:
-        """While no record comes, the stated watermark moves on by the time that has elapsed."""
-        if self._stated and (silence := self.silence()):
-            now = self._stated + silence
-            self.emit([FlowBatch(NO_FLOWS, min(now, self._newest + MAX_TICK))], arrived=False)
-            if now >= self._newest + MAX_TICK:
-                self.rest()
+        """Records wait for stragglers from before them. Once a source is quiet, none are under way."""
+        if self._stated and self.silence() >= MAX_TICK:
+            newest = min(self._newest, self._stated + MAX_LEAD)
+            self.emit([FlowBatch(NO_FLOWS, newest + MAX_TICK)], arrived=False)
+            self.rest()

@@ -1,0 +1,1 @@
+from tests.watching import isolated  # noqa: F401

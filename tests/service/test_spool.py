@@ -1,0 +1,34 @@
+from firstseen.service import spool as spools
+from firstseen.service.spool import Spool
+
+
+def bodies(spool):
+    return [item.body for item in spool.peek("q", 100)]
+
+
+def test_the_severe_go_first_and_a_subject_keeps_its_order_over_a_restart(tmp_path):
+    spool = Spool(tmp_path / "s")
+    for subject, body, priority in (("a", b"a", 1), ("b", b"b opened", 1), ("b", b"b grew", 2)):
+        spool.put("q", subject, body, priority)
+    spool.close()
+    spool = Spool(tmp_path / "s")
+    assert bodies(spool) == [b"b opened", b"b grew", b"a"]
+    assert spool.waiting["q"] == 3
+    assert (tmp_path / "s").stat().st_mode & 0o077 == 0
+
+
+def test_an_item_replaced_while_it_is_being_sent_is_sent_again(tmp_path):
+    spool = Spool(tmp_path / "s")
+    spool.put("q", "a", b"open", replace=True)
+    sending = spool.peek("q")
+    spool.put("q", "a", b"closed", replace=True)
+    spool.remove("q", sending)
+    assert (bodies(spool), spool.waiting["q"]) == ([b"closed"], 1)
+
+
+def test_a_full_queue_drops_the_oldest_of_the_least(tmp_path, monkeypatch):
+    monkeypatch.setattr(spools, "MAX_ITEMS", 3)
+    spool = Spool(tmp_path / "s")
+    for number in range(6):
+        spool.put("q", str(number), b"%d" % number, priority=number == 0)
+    assert (bodies(spool), spool.waiting["q"], spool.dropped["q"]) == ([b"0", b"4", b"5"], 3, 3)

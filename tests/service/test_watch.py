@@ -1,0 +1,143 @@
+import json
+import lzma
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+import firstseen
+from benchmarks import service_traffic as traffic
+from firstseen.api.workspace import Workspace
+from firstseen.cli.app import run
+from firstseen.errors import InputError
+from firstseen.service.live import overload
+from firstseen.simulation.demo import demo_captures
+from firstseen.workspace.incidents import IncidentFilter
+from tests.watching import eventually, free_port
+
+TARGET, START = "192.0.2.80", traffic.START
+
+
+def test_it_gives_the_incidents_of_scan_and_stores_them(start_watch):
+    watch = start_watch()
+    with watch.pipe:
+        watch.pipe.write(lzma.decompress(demo_captures()[0].read_bytes()))
+    watch.wait()
+    scanned = [incident.summary() for incident in firstseen.scan(demo_captures()[0])]
+    assert [incident.summary() for incident in watch.told("closed")] == scanned
+    assert [incident.id for incident in watch.told("opened")] == [it["id"] for it in scanned]
+    with Workspace() as workspace:
+        assert workspace.incidents.page()[::-1] == [it | {"benign": False} for it in scanned]
+
+
+def test_a_silent_link_ticks_and_its_incident_goes_stale_and_closes_only_after_it_is_back(
+    start_watch, receiver
+):
+    watch = start_watch(silent_after_seconds=2.5, webhook={"url": receiver.url})
+    watch.pipe.write(traffic.capture(traffic.ntp_flood(TARGET, seconds=0.9, rate=5000)))
+    watch.until(lambda: watch.told("stale"))
+    watch.pipe.write(traffic.continued(traffic.visits(TARGET, START + 20)))
+    watch.until(lambda: watch.told("sensor-back"))
+    assert not watch.told("closed")
+    watch.pipe.write(traffic.continued(traffic.visits(TARGET, START + 200)))
+    watch.until(lambda: watch.told("closed"))
+    watch.stop()
+    kinds = [event.kind for event in watch.events if event.kind != "changed"]
+    assert kinds == ["opened", "sensor-silent", "stale", "sensor-back", "closed"]
+    assert sorted(alert["event"] for alert in receiver.taken) == sorted(event.kind for event in watch.events)
+
+
+def test_one_source_that_lags_or_rests_does_not_hide_the_other(start_watch, tmp_path):
+    (log := tmp_path / "conn.log").write_text(
+        traffic.ZEEK_HEADER + "".join(traffic.zeek_rows(traffic.ntp_flood(TARGET)))
+    )
+    (pcap := tmp_path / "a.pcap").write_bytes(traffic.capture(traffic.ntp_flood("198.51.100.80", START + 60)))
+    watch = start_watch(log, pcap)
+    watch.until(lambda: len(watch.told("opened")) == 2)
+    watch.stop()
+    assert {(it.target, it.packets) for it in watch.told("closed")} == {
+        (TARGET, 3600),
+        ("198.51.100.80", 3600),
+    }
+
+
+def test_under_overload_it_samples_scales_its_counts_and_says_so(start_watch, monkeypatch):
+    monkeypatch.setattr(overload.Governor, "observe", lambda self, *times: setattr(self, "keep_one_in", 8))
+    watch = start_watch()
+    watch.pipe.write(traffic.capture(traffic.visits(TARGET)))
+    watch.until_noted("overloaded: sampling 1 in 8")
+    with watch.pipe:
+        watch.pipe.write(traffic.continued(traffic.ntp_flood(TARGET, START + 20, seconds=8, rate=10_000)))
+    assert watch.wait().sources[0].dropped["packets left out under overload"] == pytest.approx(
+        70_000, rel=0.02
+    )
+    assert watch.told("closed")[0].packets == pytest.approx(80_000, rel=0.05)
+
+
+def test_metrics_need_the_token_and_count_what_was_read(start_watch, monkeypatch):
+    monkeypatch.setenv("FIRSTSEEN_TOKEN", "sesame")
+    listen = f"127.0.0.1:{free_port()}"
+    watch = start_watch(metrics={"listen": listen}, name="edge")
+    watch.pipe.write(traffic.capture(traffic.ntp_flood(TARGET)))
+    watch.until_noted("is watching")
+    with httpx.Client(base_url=f"http://{listen}", trust_env=False) as client:
+
+        def scraped():
+            text = client.get("/metrics", headers={"Authorization": "Bearer sesame"}).text
+            return {it.name: it for family in text_string_to_metric_families(text) for it in family.samples}
+
+        assert client.get("/metrics").status_code == 401
+        watch.until(lambda: scraped()["firstseen_packets_total"].value == 3600)
+        samples = scraped()
+    assert samples["firstseen_last_record_age_seconds"].labels["watch"] == "edge"
+    values = [
+        samples[f"firstseen_{name}"].value
+        for name in ("open_incidents", "sequence_gaps_total", "dropped_total")
+    ]
+    assert values == [1, 0, 0]
+
+
+def test_names_are_not_shared(start_watch, tmp_path):
+    (log := tmp_path / "conn.log").touch()
+    watches = [start_watch(log, name="edge"), start_watch(log), start_watch(log)]
+    for watch in watches:
+        watch.until_noted("is watching")
+    with pytest.raises(InputError, match="a watch named edge is already running"):
+        start_watch(log, name="edge").wait()
+    assert len({watch.stop().name for watch in watches}) == 3
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("missing", "is not a file, udp://HOST:PORT or an interface"),
+        (".", "is a folder"),
+        ("notes", "not a flow log"),
+        ("udp://127.0.0.1", "expected HOST:PORT"),
+    ],
+)
+def test_a_bad_source_is_one_line_and_status_2(tmp_path, monkeypatch, capsys, source, message):
+    monkeypatch.chdir(tmp_path)
+    Path("notes").write_text("Dear diary,\nnothing happened.\n")
+    assert run(["watch", source]) == 2
+    assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_after_a_kill_the_next_start_closes_what_was_open_and_sigterm_closes_cleanly():
+    command = [Path(sys.executable).with_name("firstseen"), "watch", "-", "--format", "eve"]
+    with Workspace() as workspace:
+        for target, ending in ((TARGET, signal.SIGKILL), ("198.51.100.80", signal.SIGTERM)):
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+                process.stdin.write(traffic.capture(traffic.ntp_flood(target)))
+                process.stdin.flush()
+                assert json.loads(process.stdout.readline())["dest_ip"] == target
+                eventually(lambda: workspace.incidents.count(IncidentFilter(target=target, open=True)))  # noqa: B023
+                process.send_signal(ending)
+                printed = process.stdout.read().splitlines()
+        assert (process.returncode, json.loads(printed[-1])["firstseen"]["event"]) == (0, "closed")
+        assert [it["open"] for it in workspace.incidents.page()] == [False, False]
+        assert [path for path in workspace.folder.rglob("*") if path.stat().st_mode & 0o077] == []
