@@ -70,6 +70,8 @@ def _shape(flows: np.ndarray) -> dict[str, np.ndarray]:
     small, large = sample.quantiles(_as_ipv4(sizes, flows["dst_high"]), 0.1, 0.9)
     packets = np.minimum(flows["earlier_packets"].astype(float) + flows["src_packets"], 1000)
     no_flags, no_packets = (sample.share(marks & mark) > 0.5 for mark in (flow.NO_FLAGS, flow.NO_PACKETS))
+    reassembled = (sizes > 1500) & (flows["protocol"] != flow.TCP)
+    fragmented = sample.share((marks & flow.FRAGMENTED != 0) | reassembled)
     closed = sample.share((flows["src_flags"] | flows["dst_flags"]) & (flow.FIN | flow.RST))
     return {
         "sampling": flows["sampling"].max(axis=1),
@@ -90,7 +92,7 @@ def _shape(flows: np.ndarray) -> dict[str, np.ndarray]:
         "answered_share": sample.share(marks & flow.ANSWERED),
         "closed_share": np.where(no_flags & (flows["protocol"][:, 0] == flow.TCP), np.nan, closed),
         "data_share": sample.share(marks & flow.SRC_DATA),
-        "fragmented_share": np.where(no_packets, np.nan, sample.share(marks & flow.FRAGMENTED)),
+        "fragmented_share": np.where(no_packets & (fragmented == 0), np.nan, fragmented),
     }
 
 

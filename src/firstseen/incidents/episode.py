@@ -15,6 +15,8 @@ MAX_SECONDS = 4096
 MAX_WINDOWS = 1024
 MIN_ALERTS = 5
 MAX_CALM = 8
+PAUSE_SECONDS = 3
+CONNECTED = (State.EMPTY, State.HELD, State.CHATTY)
 
 RATE = np.dtype([("second", "i8"), ("packets", "f8"), ("bytes", "f8"), ("flow_seconds", "f8")])
 
@@ -41,7 +43,7 @@ class Episode:
         self.whole_prefix = bool(window["whole_prefix"])
         self.target = to_network(window["target_high"], window["target_low"], self.whole_prefix)
         self.prefix = to_network(window["target_high"], window["target_low"], True)
-        self.first_second = self.last_second = int(window["second"])
+        self.first_second = self.last_second = self._judged_second = int(window["second"])
         self.start, self.end = int(window["last"]), int(window["first"])
         self.packets = self.bytes = self.new_flows = 0.0
         self.rates = np.zeros(0, RATE)
@@ -69,16 +71,22 @@ class Episode:
 
     def weigh(self, seconds: np.ndarray, alerting: np.ndarray, decisive: np.ndarray) -> None:
         """One decisive verdict confirms an episode. Others must last, and outnumber the benign ones."""
+        self.conclude(int(seconds[0]))
         alerts, calm = self.alerts + np.cumsum(alerting), self.calm + np.cumsum(~alerting)
+        if self.state in CONNECTED:  # Connections pile up slowly, so a sudden change of mind is no news.
+            decisive = decisive & (calm == 0)
         enough = decisive | (alerts >= np.maximum(MIN_ALERTS, 2 * np.minimum(calm, MAX_CALM)))
-        if self.confirmed_at is None and enough.any():
-            self.confirmed_at = int(seconds[np.argmax(enough)])
-        self.alerts, self.calm = int(alerts[-1]), int(calm[-1])
+        concluded = (np.diff(seconds, append=seconds[-1]) > PAUSE_SECONDS) & (alerts > 2 * calm)
+        if self.confirmed_at is None and np.any(enough | concluded):
+            first = np.argmax(enough | concluded)
+            self.confirmed_at = int(seconds[first] + PAUSE_SECONDS * (not enough[first]))
+        self.alerts, self.calm, self._judged_second = int(alerts[-1]), int(calm[-1]), int(seconds[-1])
 
-    def conclude(self) -> None:
-        """An attack too short to last is confirmed at its end, if it was seldom judged benign."""
-        if self.confirmed_at is None and self.alerts > 2 * self.calm:
-            self.confirmed_at = self.last_second + MIN_ALERTS
+    def conclude(self, now_second: float) -> None:
+        """An attack too short to last is confirmed when it stops, if it was seldom judged benign."""
+        stopped = now_second - self._judged_second > PAUSE_SECONDS
+        if self.confirmed_at is None and stopped and self.alerts > 2 * self.calm:
+            self.confirmed_at = self._judged_second + PAUSE_SECONDS
 
     def add_windows(self, windows: np.ndarray, names: np.ndarray, nearest: np.ndarray) -> None:
         self.first_second = min(self.first_second, int(windows["second"][0]))

@@ -10,14 +10,13 @@ from firstseen.cohorts.schema import SOURCE_PORT
 from firstseen.cohorts.services import service_group
 from firstseen.flows.addresses import Network, to_address, to_network
 from firstseen.flows.state import State
-from firstseen.incidents.episode import Episode
+from firstseen.incidents.episode import CONNECTED, Episode
 from firstseen.rows import UNKNOWN
 
 QUIET_SECONDS = 120
 """A pause this long ends an incident. Shorter ones are the gaps between pulses."""
 _MOSTLY = 0.8
 _LARGE_PACKET = 400
-_CONNECTED = (State.EMPTY, State.HELD, State.CHATTY)
 
 
 @dataclass
@@ -71,7 +70,7 @@ def _is_side_effect(episode: Episode, main: Episode) -> bool:
     # A server under a flood of connections leaves some half open, and answers others late.
     same_service = (episode.protocol, episode.port) == (main.protocol, main.port)
     same_senders = np.isin(episode.sample["src_low"], main.sample["src_low"]).mean() >= _MOSTLY
-    return main.state in _CONNECTED and same_service and same_senders and episode.flows <= 3 * main.flows
+    return main.state in CONNECTED and same_service and same_senders and episode.flows <= 3 * main.flows
 
 
 def _at_one_target(episodes: list[Episode]) -> list[Group]:
@@ -103,7 +102,7 @@ def _at_one_target(episodes: list[Episode]) -> list[Group]:
 def _precedence(found: Group) -> tuple[int, float]:
     """Causes come before their possible side effects."""
     main = found.main
-    order = 0 if main.state in _CONNECTED else 2 if main.state in (State.FRAGMENT, State.ICMP) else 1
+    order = 0 if main.state in CONNECTED else 2 if main.state in (State.FRAGMENT, State.ICMP) else 1
     return order + (main.state == State.FRAGMENT), -main.packets
 
 

@@ -102,7 +102,9 @@ class Tracker:
         key = int(windows["key"][rows[0]])
         if (episode := self._latest.get(key)) is not None:
             waiting = rows < (alerts[0] if len(alerts) else rows[-1] + 1)
-            episode.calm += int(np.sum(waiting & (abs(seconds - episode.last_second) < WINDOW_SECONDS)))
+            after = seconds[waiting & (abs(seconds - episode.last_second) < WINDOW_SECONDS)]
+            if len(after):
+                episode.weigh(after, *np.zeros((2, len(after)), bool))
         touched = []
         for burst in np.split(alerts, np.flatnonzero(np.diff(windows["second"][alerts]) > QUIET_SECONDS) + 1):
             if len(burst):
@@ -143,14 +145,13 @@ class Tracker:
 
     def close(self, now_second: int | None) -> list[Group]:
         """The groups that have been quiet for long enough, or all of them at the end of time, which is None."""
-
-        def is_over(episode: Episode) -> bool:
-            held = episode.sensor in self.held_sensors
-            return now_second is None or (episode.last_second + QUIET_SECONDS < now_second and not held)
-
-        return self._remove(
-            {episode for episodes in self._by_prefix.values() for episode in episodes if is_over(episode)}
-        )
+        episodes = [episode for episodes in self._by_prefix.values() for episode in episodes]
+        if now_second is None:
+            return self._remove(set(episodes))
+        for episode in episodes:
+            episode.conclude(now_second)
+        quiet = (episode for episode in episodes if episode.last_second + QUIET_SECONDS < now_second)
+        return self._remove({episode for episode in quiet if episode.sensor not in self.held_sensors})
 
     def make_room(self) -> list[Group]:
         """Past the limit, closes the prefixes that have been quiet for longest, and then the smallest."""
@@ -169,7 +170,7 @@ class Tracker:
         if not over:
             return []
         for episode in over:
-            episode.conclude()
+            episode.conclude(np.inf)
         mark_echoes(self._by_prefix)
         closed = []
         for prefix in dict.fromkeys(episode.prefix for episode in over):

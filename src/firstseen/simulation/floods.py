@@ -97,16 +97,19 @@ def udp_flood(scene: Scene) -> None:
     size = dice.pick(
         28, dice.between(29, 100), dice.between(100, 1500), dice.between(400, dice.pick(1500, 8000))
     )
-    if dice.chance(0.2):  # Each sender keeps one socket.
-        count = dice.whole(1, 2000)
-        pace = dice.between(4000 if count < 10 else 700, 200_000)
+    if dice.chance(0.35):  # Each sender keeps one socket.
+        count = dice.pick(1, dice.whole(1, 2000), dice.whole(1, 2000))
+        size = dice.between(1600, 9000) if dice.chance(0.25) else size
+        # A few fast streams of full packets are what a download or a VPN is, seen one way.
+        size = 1100 if count < 10 and 1100 < size <= 1500 else size
+        pace = dice.between(200 if size > 1500 else 3000 if count < 10 else 700, 200_000)
         crowd = scene.streams(UDP, count, pace)
         crowd.connect(
             attackers(crowd, count * 10),
             dice.forged_ports(crowd.size),
             dice.pick(80, 53, dice.service_port()),
         )
-        crowd.stream(min(size, 1100) if count < 10 else size, pace)
+        crowd.stream(size, pace)
         return
     crowd, repeats = _flood(scene, UDP, 80, small=size <= 100)
     varied = dice.random.uniform(28, dice.between(700, 1500), crowd.size)
@@ -177,10 +180,16 @@ def slow_http(scene: Scene) -> None:
         crowd = scene.streams(TCP, count, 2 / beat + 6 / scene.seconds)
     else:
         crowd = scene.arrivals(TCP, count / scene.seconds, 6 + scene.seconds / beat)
-    pool = dice.pick(1, 1, dice.between(1, count / 4), count * dice.between(0.3, 30))
+    pool = dice.pick(1, dice.between(1, count / 4), count * dice.between(0.3, 30))
     port = dice.pick(80, 80, 443, 8080, dice.service_port())
-    senders = dice.senders(crowd.size, pool, True, dice.pick(None, dice.whole(1, 8), dice.whole(1, 8)))
-    holders = Connections(crowd.connect(senders, dice.forged_ports(crowd.size), port)).open()
+    senders = dice.senders(
+        crowd.size, pool, True, dice.pick(None, dice.whole(1, 8), dice.whole(2, 8), dice.whole(2, 8))
+    )
+    # Hosts that run one image, started together, count their ports from the same number.
+    alike = dice.whole(1024, 60_000) + np.arange(crowd.size) // min(int(pool), 2000)
+    holders = Connections(
+        crowd.connect(senders, dice.pick(dice.forged_ports(crowd.size), alike), port)
+    ).open()
     lines = dice.pick(1, dice.whole(2, 40))  # The first headers come in one segment, or a line at a time.
     holders.ask(dice.between(62, 450 if lines == 1 else 150), times=lines, every=dice.between(0.001, 0.3))
     holders.clock = holders.clock + beat

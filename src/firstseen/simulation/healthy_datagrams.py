@@ -106,7 +106,12 @@ def bulk_datagrams(scene: Scene) -> None:
     crowd = scene.streams(UDP, dice.whole(1, 8), 1.4 * pace)
     crowd.outbound, upload = dice.chance(0.5), dice.chance(0.5)
     crowd.connect(dice.senders(crowd.size, dice.whole(1, 8)), dice.client_ports(crowd.size), port)
-    crowd.stream(dice.between(1200, 1500), pace, jitter=dice.pick(0, 0, 0.3), reply=not upload)
+    # A host's own capture shows QUIC's datagrams in bundles, before segmentation offload.
+    bundled = port == 443 and dice.chance(0.3)
+    scene.reassembled |= bundled
+    crowd.stream(
+        dice.between(1200, 30_000 if bundled else 1500), pace, jitter=dice.pick(0, 0, 0.3), reply=not upload
+    )
     if dice.chance(0.7):
         acks = dice.between(55, 100) if port == 443 else dice.between(100, 170)
         crowd.stream(acks, min(pace / dice.between(2, 10), 15_000), jitter=0.15, reply=upload)
@@ -120,7 +125,11 @@ def collector(scene: Scene) -> None:
     crowd = (
         scene.streams(UDP, count, pace) if dice.chance(0.75) else scene.arrivals(UDP, min(count * pace, 2000))
     )
-    senders = dice.senders(crowd.size, count * 10, networks=dice.whole(1, 40))
+    senders = dice.senders(
+        crowd.size,
+        count * 10,
+        networks=dice.whole(1, 40),
+    )
     crowd.connect(senders, port if dice.chance(0.25) else dice.client_ports(crowd.size), port)
     sizes = np.minimum(dice.between(90, 1200) * dice.each_between(0.7, 1.4, crowd.size), 1450)
     repeats = np.inf if crowd.size <= count and crowd.starts.max(initial=0) <= 3 else 1

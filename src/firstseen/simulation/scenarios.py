@@ -84,6 +84,7 @@ def simulate(kind: str, view_name: str, seed: tuple[int, ...]) -> Scenario:
     view = draw_view(view_name, dice)
     short = dice.chance(0.2 if kind in HEALTHY else 0.3) and kind != "slow-http"
     scene = Scene(dice, dice.between(0.05, 2) if short else dice.random.uniform(4, 22), view.sampling)
+    scene.reassembled = view.log and view.sampling == 1 and dice.chance(0.5)
     if dice.chance(0.4 if kind == "port-scan" else 0.15):
         scene.addresses = dice.pick(dice.whole(3, 254), 254)
     if kind in HEALTHY:

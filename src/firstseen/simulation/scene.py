@@ -29,6 +29,8 @@ class Scene:
     """Whether healthy conversations were under way before the recording began."""
     addresses: int = 1
     """How many addresses of the target's /24 receive the traffic."""
+    reassembled: bool = False
+    """Whether the sensor counts a fragmented datagram as one large packet."""
     budget: float = 3000
     """About the most packets to write out for a crowd of short conversations."""
     crowds: list["Crowd"] = field(default_factory=list)
@@ -119,7 +121,8 @@ class Crowd:
             )
         packets["length"], packets["protocol"], packets["src_flags"] = sizes, self.protocol, flags
         packets["marks"] = self.marks | np.where(sizes > (60 if self.protocol == TCP else 28), SRC_DATA, 0)
-        self.parts.append(self._fragmented(packets) if np.any(sizes > MTU) else packets)
+        whole = self.scene.reassembled or not np.any(sizes > MTU)
+        self.parts.append(packets if whole else self._fragmented(packets))
 
     def stream(
         self, size: Values, rate: Values, flags: int = 0, jitter: float = 0, reply: bool = False

@@ -54,7 +54,7 @@ def observe(crowd: Crowd, view: View, dice: Dice) -> np.ndarray:
         packets = packets.compress(packets["dst_low"] >> 8 == TARGET >> 8)
     if not len(packets):
         return np.zeros(0, flow.FLOW)
-    if view.log and dice.chance(0.5):  # Routers do not join fragments to their flows.
+    if view.log and dice.chance(0.8):  # Routers do not join fragments to their flows.
         packets["datagram"] += (packets["fragment_offset"] > 0).astype(np.uint32) << 16
     meter = Meter(period=_WHOLE_SCENE if view.log else flow.SECOND, capacity=2 << len(packets).bit_length())
     end = int(packets["time"].min() // flow.SECOND + crowd.scene.seconds) * flow.SECOND

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from firstseen.cohorts.features import TRAFFIC, to_rows
+from firstseen.cohorts.schema import ANY_PORT, SOURCE_PORT
+from firstseen.cohorts.sketches import describe, distinct_count
+from firstseen.cohorts.windows import Cohorts
+from firstseen.flows.schema import FIRST, FLOW, NO_PACKETS, SECOND, UDP
+from firstseen.flows.state import State
+from tests import traffic
+
+
+def flows_of(*parts):
+    return np.concatenate([batch.flows for batch in traffic.batches(traffic.together(*parts))])
+
+
+def windows_of(flows):
+    cohorts = Cohorts()
+    [windows] = [*cohorts.add(flows), *cohorts.close()]
+    return windows
+
+
+@pytest.mark.parametrize("count", [1, 50, 3000, 500_000])
+def test_the_sketch_counts_senders(count):
+    flows = np.zeros(2 * count, FLOW)
+    flows["src_low"] = np.arange(2 * count) // 2
+    assert distinct_count(describe(flows)[1]) == pytest.approx(count, rel=0.05)
+
+
+def test_vectors_are_split_by_the_port_that_they_share():
+    parts = [
+        traffic.reflection(300, 1, 123, 468),
+        traffic.packets(200, 1, UDP, 90, port=53),
+        traffic.packets(100, 1, UDP, 28, port=None),
+    ]
+    windows = windows_of(flows_of(*parts)).windows
+    assert dict(windows[["port", "packets"]].tolist()) == {SOURCE_PORT + 123: 300, 53: 200, ANY_PORT: 100}
+    assert set(windows["target_packets"]) == {600}
+
+
+def test_a_window_holds_the_last_ten_seconds():
+    packets = windows_of(flows_of(traffic.syn_flood(100, 13))).windows["packets"]
+    assert packets.tolist() == [*range(100, 1100, 100), 1000, 1000, 1000]
+
+
+def test_the_order_of_records_changes_nothing():
+    flows = flows_of(traffic.syn_flood(500, 12), traffic.reflection(300, 12, 123, 468))
+    rows = [to_rows(one.windows, one.samples()) for one in map(windows_of, (flows, flows[::-1]))]
+    np.testing.assert_array_equal(rows[0].numbers, rows[1].numbers)
+    assert rows[0].numbers.shape == (24, len(TRAFFIC.numeric))
+
+
+def test_a_long_record_is_spread_over_its_duration():
+    flow = np.zeros(1, FLOW)
+    flow[["end", "src_packets", "src_bytes", "sampling"]] = (1800 * SECOND - 1, 1_800_000, 2_025_000_000, 1)
+    flow[["protocol", "state", "marks"]] = (UDP, State.UNANSWERED, FIRST | NO_PACKETS)
+    windows = windows_of(flow).windows
+    assert len(windows) == 1800
+    assert windows["bytes"].max() * 8 / 10 == pytest.approx(9e6)

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from firstseen.flows.meter import Meter
+from firstseen.flows.schema import FIRST, SECOND
+from firstseen.flows.state import State
+from tests import traffic
+from tests.captured import CONVERSATION, conversation, counts, pcap, read, segment, timed
+
+
+def flows_of(folder, frames, whole_flows=True):
+    return read(folder, pcap(frames, 101), whole_flows=whole_flows)[0]
+
+
+def metered(packets, block, **options):
+    meter = Meter(**options)
+    batches = [
+        batch for at in range(0, len(packets), block) for batch in meter.feed(packets[at : at + block])
+    ]
+    return np.concatenate([batch.flows for batch in (*batches, *meter.finish())])
+
+
+def test_the_client_stays_the_client_when_its_syn_is_stored_late(tmp_path):
+    frames = timed(conversation())
+    flows = flows_of(tmp_path, [frames[1], frames[0], *frames[2:]])
+    assert counts(flows) == CONVERSATION
+    assert flows["end"] - flows["start"] == 70_000
+
+
+def test_a_late_reset_joins_its_flow_and_a_fresh_syn_starts_another(tmp_path):
+    frames = [*timed(conversation(), 100), (104, segment("R")), (105, segment("S"))]
+    assert counts(flows_of(tmp_path, frames)) == [(40000, 80, 6, 340, 3, 620), (40000, 80, 1, 40, 0, 0)]
+
+
+@pytest.mark.parametrize("whole_flows", [True, False])
+def test_time_may_jump_either_way(tmp_path, whole_flows):
+    starts = [0, 1_700_000_000, 1_600_000_000, 4_000_000_000, 5]
+    flows = flows_of(
+        tmp_path, [frame for start in starts for frame in timed(conversation(), start)], whole_flows
+    )
+    assert counts(flows) == 5 * CONVERSATION
+    assert (flows["start"] // SECOND).tolist() == starts
+
+
+def test_a_handshake_across_a_second_is_not_reported_as_half_open(tmp_path):
+    frames = [*timed(conversation(), 100.95, every=0.05), (110, segment("A", port=1))]
+    assert flows_of(tmp_path, frames, whole_flows=False)["state"].tolist() == [
+        State.ESTABLISHED,
+        State.STRAY_ACK,
+    ]
+
+
+def test_an_open_connection_is_reported_every_second(tmp_path):
+    frames = [*timed(conversation()[:4], 100), (110.2, segment("A", port=1))]
+    flows = flows_of(tmp_path, frames, whole_flows=False)
+    assert (flows["start"][flows["state"] == State.HELD] // SECOND).tolist() == list(range(102, 110))
+
+
+def test_neither_the_hash_seed_nor_the_block_size_changes_the_records():
+    packets = traffic.together(traffic.visits(300, 5), traffic.syn_flood(3000, 5))
+    first, second = (metered(packets, block, capacity=1024) for block in (997, 50_000))
+    assert first.tolist() == second.tolist()
+
+
+def test_a_full_table_loses_no_packet_and_keeps_its_conversations():
+    held = traffic.held_connections(100, 6, every=1)
+    flows = metered(
+        traffic.together(held, flood := traffic.syn_flood(20_000, 4, start=1.5)), 10_000, capacity=4096
+    )
+    assert flows["src_packets"].sum() + flows["dst_packets"].sum() == len(held) + len(flood)
+    assert np.sum(flows["marks"] & FIRST != 0) == 100 + len(flood)
