@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import IO, TYPE_CHECKING
 
 from firstseen.errors import InputError
@@ -40,6 +41,7 @@ class Layout:
     """A point or a comma. None if no number in the head says which."""
 
 
+@lru_cache(8192)
 def key(name: str) -> str:
     """A column name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
@@ -103,8 +105,8 @@ def _find_header(rows: list[list[str]], width: int) -> tuple[tuple[str, ...] | N
     full = [i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > width]
     if not full:
         return None, 0
-    if rows[full[0]][-width + 1 :] in ([str(i) for i in range(start, start + width - 1)] for start in (0, 1)):
-        return None, full[0] + 1  # pandas numbers the columns that have no names.
+    if _numbers_its_columns(top := rows[full[0]]):
+        return tuple(top) if any(name and not name.isdigit() for name in top) else None, full[0] + 1
     first_data = next((i for i in full if any(_NUMBER.fullmatch(cell) for cell in rows[i])), None)
     above = full[:1] if first_data is None else [i for i in full if i < first_data]
     if not above:
@@ -114,6 +116,12 @@ def _find_header(rows: list[list[str]], width: int) -> tuple[tuple[str, ...] | N
     below = range(header + 1, first_data or 0)
     units = [i for i in below if _holds_units(rows[i], rows[first_data or 0])]
     return tuple(rows[header]), max([header, *units]) + 1
+
+
+def _numbers_its_columns(row: list[str]) -> bool:
+    """pandas names the columns of an array 0, 1, 2 and so on."""
+    names = [cell for cell in row if _NUMBER.fullmatch(cell)]
+    return len(names) > 2 and any(names == [str(first + i) for i in range(len(names))] for first in (0, 1))
 
 
 def _holds_units(row: list[str], data: list[str]) -> bool:

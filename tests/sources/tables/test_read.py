@@ -110,6 +110,11 @@ def test_leaks_are_not_features(write):
     assert (chosen.numeric, chosen.categorical) == (("Dst Port", "size"), ())
 
 
+def test_columns_may_be_named_by_numbers(write):
+    table = read_tables([write("0,1,2,device_id,label\n5,6,7,8,normal\n")])
+    assert (table.rows.schema.numeric, table.rows.numbers.tolist()) == (("0", "1", "2"), [[5, 6, 7]])
+
+
 def test_numeric_labels_need_a_benign_label(write):
     path = write("size,kind,label\n1,a,0.0\n2,b,1.0\n")
     with pytest.raises(InputError, match=r"found 0, 1.*--benign-label"):
@@ -150,7 +155,8 @@ def test_missing_features_are_named(write):
     [
         ("", "it is empty"),
         ("size,label\n", "a header and no rows"),
-        ("1,2,3\n4,5,6\n", "3 columns and no header"),
+        ("3,2,1\n4,5,6\n", "3 columns and no header"),
+        (",".join(["7"] * 42), "42 columns and no header"),
         ("size,rate\n1,2\n", "no label column"),
         ("id,label\n1,normal\n", "none of its columns can be a feature"),
         (OWN + "about 3,a,flood\n", "'about 3' in column 'size', data row 3"),

@@ -5,6 +5,7 @@ both are worked out from those numbers.
 """
 
 import re
+from functools import lru_cache
 
 import polars as pl
 
@@ -51,6 +52,7 @@ _WORDS = {
 }
 
 
+@lru_cache(8192)
 def _spell(name: str) -> str:
     """The dialects abbreviate and reorder the same words."""
     words = {_WORDS.get(word, word) for word in re.findall(r"[a-z]+", name.lower())} - {""}

@@ -104,7 +104,7 @@ def find_features(file: TableFile, choices: Choices) -> tuple[Schema, dict[str, 
             continue
         if i in ignored:
             dropped[typed] = "ignored"
-        elif key(name) in map(key, used):
+        elif name in used:
             dropped[typed] = "a repeat"
         elif i not in kept and (reason := _reason_to_drop(file, i, label)):
             dropped[typed or f"column {i + 1}"] = reason
@@ -124,6 +124,8 @@ def _reason_to_drop(file: TableFile, i: int, label: int | None) -> str | None:
     reason = next((reason for reason, names in _BY_NAME.items() if re.fullmatch(names, key(name))), None)
     if reason or file.dialect:
         return reason or f"not in the {file.dialect.schema.name} schema"  # type: ignore[union-attr]
+    if re.search(r"[\W_](id|ID)$|[a-z]I[dD]$", name):
+        return "an identifier"
     if column.dtype.is_temporal():
         return "a time"
     if _is_numeric(file, i):

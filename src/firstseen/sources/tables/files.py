@@ -45,17 +45,18 @@ def open_table(stream: Stream) -> TableFile:
     buffered = io.BufferedReader(_Filled(stream), _HEAD_BYTES)
     head = buffered.peek()
     if head.startswith(_PARQUET):
-        columns, frames = _parquet(buffered.read())
+        header, frames = _parquet(buffered.read())
         mark: str | None = "."
     elif layout := _layout(head):
-        columns, frames, mark = _names(layout), delimited.frames(buffered, layout), layout.decimal_mark
+        header, frames, mark = layout.header or (), delimited.frames(buffered, layout), layout.decimal_mark
     else:
         raise InputError("it is not a CSV, ARFF or Parquet table" if head.strip() else "it is empty")
-    if len(columns) > MOST_COLUMNS:
-        raise InputError(f"it has {len(columns):,} columns, and the limit is {MOST_COLUMNS:,}")
+    if len(header) > MOST_COLUMNS:
+        raise InputError(f"it has {len(header):,} columns, and the limit is {MOST_COLUMNS:,}")
     first = next((frame for frame in frames if len(frame)), None)
     if first is None:
         raise InputError("it has a header and no rows")
+    columns = header or _usual_names(first)
     dialect = next((dialect for dialect in DIALECTS if dialect.describes(columns)), None)
     return TableFile(columns, dialect, mark, first, chain([first], frames))
 
@@ -84,15 +85,14 @@ def _layout(head: bytes) -> delimited.Layout | None:
     return delimited.Layout(encoding, ",", len(names), names, lines.index("@data") + 1, ".")
 
 
-def _names(layout: delimited.Layout) -> tuple[str, ...]:
-    if layout.header:
-        return layout.header
+def _usual_names(frame: pl.DataFrame) -> tuple[str, ...]:
+    """The names of a public data set that has this many columns, with its protocols in the same place."""
     for dialect in DIALECTS:
-        if layout.width in dialect.headerless:
-            return dialect.headerless[layout.width]
-    raise InputError(
-        f"it has {layout.width} columns and no header. Add a row of names, or keep NSL-KDD's 41 to 43 columns"
-    )
+        if names := dialect.headerless.get(frame.width):
+            protocols = frame[:, names.index(dialect.schema.hierarchy[0])]
+            if protocols.str.contains("(?i)tcp|udp|icmp").any():
+                return names
+    raise InputError(f"it has {frame.width} columns and no header, and is not NSL-KDD. Add a row of names")
 
 
 def _parquet(data: bytes) -> tuple[tuple[str, ...], Iterator[pl.DataFrame]]:
@@ -101,6 +101,6 @@ def _parquet(data: bytes) -> tuple[tuple[str, ...], Iterator[pl.DataFrame]]:
     except pl.exceptions.PolarsError as error:
         raise InputError(f"it is a damaged Parquet file: {error}") from error
     flat = [name for name, kind in frame.schema.items() if not kind.is_nested() and kind != pl.Binary]
-    frame = frame.select(pl.col(name).alias(str(i)) for i, name in enumerate(flat))
-    frame = frame.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum).cast(pl.String))
+    frame = frame.select(frame[name].alias(str(i)) for i, name in enumerate(flat))
+    frame = frame.with_columns(pl.selectors.by_dtype(pl.Categorical, pl.Enum, pl.Boolean).cast(pl.String))
     return tuple(name.strip() for name in flat), frame.iter_slices(100_000)

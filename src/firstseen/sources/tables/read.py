@@ -167,13 +167,15 @@ def _features(file: TableFile, frame: pl.DataFrame, schema: Schema, rows_before:
             )
         found.append(values.alias(name))
     features = file.dialect.repair(pl.DataFrame(found)) if file.dialect else pl.DataFrame(found)
-    return features.select(pl.col(schema.numeric).cast(pl.Float32), pl.col(schema.categorical))
+    # In an expression, polars would take a name such as `^a$` for a pattern.
+    numeric = [features[name].cast(pl.Float32) for name in schema.numeric]
+    return pl.DataFrame(numeric + [features[name] for name in schema.categorical])
 
 
 def _rows(frame: pl.DataFrame, schema: Schema) -> Rows:
     numbers = np.empty((len(frame), len(schema.numeric)), np.float32)
     for start in range(0, len(frame) if schema.numeric else 0, 50_000):
-        block = frame[start : start + 50_000, schema.numeric].to_numpy()
+        block = np.stack([frame[name][start : start + 50_000] for name in schema.numeric], axis=1)
         # An infinite rate is a division by a duration of zero: it is absent, not extreme.
         numbers[start : start + 50_000] = np.where(np.isfinite(block), block, np.nan)
     categories = [as_array(frame[name]) for name in schema.categorical]
