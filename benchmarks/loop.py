@@ -20,7 +20,7 @@ from firstseen import Workspace, scan
 from tests.samples import reflection
 
 FULL = 50_000
-REFLECTORS = (3702, 37810, 5683, 3283, 5353, 10001, 32414, 427)
+REFLECTORS = (3702, 1434, 5683, 3283, 5353, 10001, 32414, 427)
 
 
 def command(folder: Path, *words: str | Path) -> Run:

@@ -23,7 +23,7 @@ def test_a_kind_is_discovered_learned_rolled_back_and_rebuilt(tmp_path, monkeypa
     assert (grown.id, sorted(grown.targets)) == (first.id, ["192.0.2.99", "203.0.113.7"])
     assert (first.size, grown.first_seen) == (incident.flows, incident.start)
 
-    other = reflection(tmp_path / "other", port=37810, second=9000)
+    other = reflection(tmp_path / "other", port=5683, second=9000)
     workspace.scan(other)
     [rest] = [candidate.id for candidate in workspace.discover() if candidate.id != first.id]
     learned = workspace.learn(first.id, "ws-discovery")
