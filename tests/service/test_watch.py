@@ -2,7 +2,6 @@ import json
 import lzma
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import httpx
@@ -11,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import firstseen
 from benchmarks import service_traffic as traffic
+from benchmarks.processes import FIRSTSEEN
 from firstseen.api.workspace import Workspace
 from firstseen.cli.app import run
 from firstseen.errors import InputError
@@ -128,7 +128,7 @@ def test_a_bad_source_is_one_line_and_status_2(tmp_path, monkeypatch, capsys, so
 
 
 def test_after_a_kill_the_next_start_closes_what_was_open_and_sigterm_closes_cleanly():
-    command = [Path(sys.executable).with_name("firstseen"), "watch", "-", "--format", "eve"]
+    command = [FIRSTSEEN, "watch", "-", "--format", "eve"]
     with Workspace() as workspace:
         for target, ending in ((TARGET, signal.SIGKILL), ("198.51.100.80", signal.SIGTERM)):
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:

@@ -58,12 +58,14 @@ class Watch:
         """Returns when the sources have ended or the inlet was told to stop, with every incident closed."""
         for source in self._sources:
             source.start()
-        next_look = 0.0
+        next_look, looked_until = 0.0, None
         while self._progress.running:
             with suppress(Empty):
                 self._take(self._inlet.deliveries.get(timeout=LOOK_SECONDS / 2))
-            if (began := time.monotonic()) >= next_look:
+            has_news = self._progress.time != looked_until and self._inlet.deliveries.empty()
+            if (began := time.monotonic()) >= next_look or has_news:
                 self._look()
+                looked_until = self._progress.time
                 next_look = began + max(LOOK_SECONDS, (time.monotonic() - began) / LOOKING_SHARE)
         self._close(self._pipeline.finish())
         self._open = []

@@ -1,4 +1,4 @@
-"""The rules go to the real nft, GoBGP, ExaBGP and tcpdump. The first three run in a namespace of their own."""
+"""The rules go to the real nft, GoBGP, ExaBGP and tcpdump. The first three run in a new namespace."""
 
 import gzip
 import json

@@ -1,8 +1,8 @@
 import sys
-from pathlib import Path
 
 import pytest
 
+from benchmarks.processes import FIRSTSEEN
 from firstseen.api.workspace import Workspace
 from firstseen.errors import InputError
 from firstseen.workspace.watches import WatchStore
@@ -30,9 +30,12 @@ def test_ordinary_traffic_between_two_namespaces_is_seen_and_raises_nothing(
         ip link add near type veth peer name far netns $other
         ip address add 192.0.2.1/24 dev near; ip link set near up
         {sys.executable} -u -m http.server -b 192.0.2.1 8000 > server.log 2>&1 &
-        PATH=$PWD/tools {Path(sys.executable).with_name("firstseen")} watch near --format json 2> notes & watch=$!
-        until grep -q 'is watching' notes && grep -q Serving server.log; do kill -0 $watch || (cat notes; false); sleep 0.1; done
-        nsenter -t $other -n sh -ec 'ip address add 192.0.2.2/24 dev far; ip link set far up; {sys.executable} client.py'
+        PATH=$PWD/tools {FIRSTSEEN} watch near --format json 2> notes & watch=$!
+        until grep -q 'is watching' notes && grep -q Serving server.log; do
+            kill -0 $watch || (cat notes; false); sleep 0.1
+        done
+        nsenter -t $other -n sh -ec 'ip address add 192.0.2.2/24 dev far; ip link set far up'
+        nsenter -t $other -n {sys.executable} client.py
         kill -TERM $watch; wait $watch
     """)
     with Workspace() as workspace:

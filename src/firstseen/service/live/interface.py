@@ -9,6 +9,7 @@ import subprocess
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from typing import cast
 
 from firstseen.errors import InputError
@@ -82,7 +83,8 @@ class InterfaceSource(PipeSource):
         listener = threading.Thread(target=self._listen, daemon=True)
         listener.start()
         try:
-            super().read()
+            with suppress(InputError):  # The tool's own last words say more.
+                super().read()
         finally:
             self.close()
             listener.join(1)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from firstseen.errors import InputError
 from firstseen.service.live.overload import Governor
 from firstseen.service.live.source import MAX_TICK, POLL_SECONDS, Inlet, Source, wall_time
 from firstseen.sources.captures.frames import is_capture
@@ -67,14 +68,18 @@ class PipeSource(Source):
 
     def read(self) -> None:
         with self._file:
-            stream = Stream(self.name, self._input, lambda count: None, is_file=False)
-            if not is_capture(stream.head):
+            # A finished file is read just as `scan` reads it.
+            self.reading.live = not self._file.seekable()
+            stream = Stream(self.name, self._input, lambda count: None, is_file=not self.reading.live)
+            if stream.is_file or not is_capture(stream.head):
                 if stream.head or not self.inlet.stopping.is_set():
                     self.emit(read_streams([stream], self.reading))
                 return
             self._reader = CaptureReader(self.reading, self._sensor)
             self.emit(self._reader.read(stream))
             self.emit(self._reader.finish())
+        if not (self.reading.packets or self.inlet.stopping.is_set()):
+            raise InputError(f"{self.name}: the capture ended before its first packet")
 
     def _keep_waiting(self, idle: bool) -> bool:
         if self._reader and self._reader.last_time:

@@ -1,0 +1,268 @@
+"""Times `watch` and the console: `python -m benchmarks.service`. Traffic is simulated, and goes by pipe."""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+import numpy as np
+
+from benchmarks import capture_inputs, export_datagrams
+from benchmarks import service_traffic as traffic
+from benchmarks.processes import FIRSTSEEN, apart, best, print_table
+from firstseen.api.workspace import Workspace
+from firstseen.flows.schema import SECOND
+from firstseen.pipeline.builtin import builtin_model
+from firstseen.pipeline.pipeline import Pipeline
+from firstseen.service.live.source import POLL_SECONDS
+from firstseen.simulation.capture_file import pcap_records
+from firstseen.simulation.demo import demo_captures
+from firstseen.simulation.scene import in_time_order
+from firstseen.sources.exports.collector import Collector
+from firstseen.sources.reading import Reading
+
+PHASES = (0.05, 0.3, 0.55, 0.8, 0.95)
+"""Where in its second a flood begins. Seconds are judged whole, so this matters."""
+FLOODS = (("SYN", traffic.syn_flood), ("NTP", traffic.ntp_flood))
+PACED_PPS, SFLOW_ONE_IN = 2_000_000, 1000
+
+
+@contextmanager
+def started(folder, *words, ready, **options):
+    command = [FIRSTSEEN, *words, "--workspace", folder]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as process:
+        process.greeting = next(line for line in process.stderr if ready in line).decode()
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def watching():
+    """The process gains `events`: when each was printed, and its fields."""
+    with (
+        TemporaryDirectory() as folder,
+        started(
+            folder, "watch", "-", "--format", "json", ready=b"is watching", stdin=subprocess.PIPE
+        ) as watch,
+    ):
+        watch.events = []
+        lines = ((time.time(), json.loads(line)) for line in watch.stdout)
+        watch.listener = threading.Thread(target=lambda: [watch.events.append(event) for event in lines])
+        watch.listener.start()
+        watch.stdin.write(traffic.capture())
+        yield watch
+
+
+def finish(watch):
+    """Ends the input, and returns the watch's remaining notes."""
+    watch.stdin.close()
+    watch.listener.join()
+    return watch.stderr.read().decode()
+
+
+def write_in_real_time(watch, packets):
+    records, times, sent = pcap_records(packets), packets["time"] / SECOND, 0
+    while sent < len(records):
+        due = np.searchsorted(times, time.time())
+        watch.stdin.write(records[sent:due].data)
+        watch.stdin.flush()
+        sent = due
+        time.sleep(0.005)
+
+
+def delay_row(name, delays):
+    found = [delay for delay in delays if delay is not None]
+    figures = [f"{function(found):.2f} s" for function in (np.median, max)] if found else ["", ""]
+    return name, f"{len(found)} of {len(delays)}", *figures
+
+
+def delays_from_packets(flood, rate):
+    with watching() as watch:
+        begin = int(time.time()) + 3
+        starts = {f"192.0.{number}.80": begin + 1 + number + phase for number, phase in enumerate(PHASES)}
+        parts = [flood(target, start, 7, rate) for target, start in starts.items()]
+        write_in_real_time(watch, in_time_order([*parts, traffic.visits("192.0.0.80", begin, 13)]))
+        opened = {event["target"]: at for at, event in reversed(watch.events)}
+        finish(watch)
+    return [opened[target] - start if target in opened else None for target, start in starts.items()]
+
+
+def delay_from_sflow(flood, rate, phase):
+    """With no socket: the collector and the pipeline are stepped as a flow port steps them."""
+    reading, start = Reading(live=True), traffic.START + phase
+    collector, pipeline = Collector(reading), Pipeline(builtin_model(), reading.sensors)
+    samples = flood("192.0.2.80", start, 10, rate / SFLOW_ONE_IN)
+    frames = [(record.tobytes()[16:], int(record["wire_length"])) for record in pcap_records(samples)]
+    steps = np.arange(start, start + 10, POLL_SECONDS)
+    ends = np.searchsorted(samples["time"], steps * SECOND)
+    for number, now in enumerate(steps[1:]):
+        began, arrived = time.perf_counter(), frames[ends[number] : ends[number + 1]]
+        collector.decode(
+            export_datagrams.sflow(arrived, SFLOW_ONE_IN, number), "192.0.2.1", int(now * SECOND)
+        )
+        pipeline.feed(collector.flush(int(now * SECOND)))
+        if pipeline.open_incidents():
+            return now - start + time.perf_counter() - began
+    return None
+
+
+def delays():
+    delay_from_sflow(traffic.ntp_flood, 1e6, 0)  # Loads the compiled code, as a watch does when it starts.
+    for name, flood in FLOODS:
+        for rate in (2000, 20_000):
+            yield delay_row(f"{name} flood, {rate:,} packets/s, by pipe", delays_from_packets(flood, rate))
+        for rate in (200_000, 2_000_000):
+            title = f"{name} flood, {rate:,} packets/s, sFlow at 1 in {SFLOW_ONE_IN:,}, replayed clock"
+            yield delay_row(title, [delay_from_sflow(flood, rate, phase) for phase in PHASES])
+
+
+def packets_read(notes):
+    return int(re.search(r"Read ([\d,]+) record", notes)[1].replace(",", ""))
+
+
+def throughput(name, shape, count, folder):
+    apart(capture_inputs.write, path := folder / "capture", shape, count)
+    with watching() as watch:
+        began = time.perf_counter()
+        watch.stdin.flush()
+        subprocess.run(
+            ["tail", "-c", f"+{traffic.FILE_HEADER_BYTES + 1}", path], stdout=watch.stdin, check=True
+        )
+        notes, seconds = finish(watch), time.perf_counter() - began
+    lost = count - packets_read(notes) if "skipped nothing" in notes else notes.splitlines()[-1]
+    scan = best([FIRSTSEEN, "scan", path, "--no-record", "--workspace", folder], 1)
+    return name, f"{count:,}", f"{count / seconds / 1e6:.1f} M", lost, f"{count / scan.seconds / 1e6:.1f} M"
+
+
+def paced(seconds):
+    """With the present time on its packets, so that a watch that fell behind would sample."""
+    random = np.random.default_rng(0)
+    blocks = [
+        pcap_records(capture_inputs.flood(n * PACED_PPS, PACED_PPS, random, PACED_PPS))
+        for n in range(seconds)
+    ]
+    with watching() as watch:
+        begin = int(time.time()) + 1
+        for second, block in enumerate(blocks, begin):
+            for number, part in enumerate(np.split(block, 100), 1):
+                part["second"] = second
+                time.sleep(max(second + number / 100 - time.time(), 0))
+                watch.stdin.write(part.data)
+        elapsed, notes = time.time() - begin, finish(watch)
+    count = seconds * PACED_PPS
+    lost = count - watch.events[-1][1]["packets"] if "skipped nothing" in notes else notes.splitlines()[-1]
+    return "Spoofed flood, paced at 2 M/s", f"{count:,}", f"{count / elapsed / 1e6:.2f} M", lost, ""
+
+
+def resident_megabytes(process):
+    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+
+
+def memory_over_a_day():
+    """Every five minutes has 20 visits a second to a new server, and an attack on a new target."""
+    kinds = (
+        traffic.syn_flood,
+        traffic.ntp_flood,
+        lambda target, *rest: traffic.reflection(target, 3702, *rest),
+    )
+    with watching() as watch:
+        for step in range(24 * 12):
+            start, network = traffic.START + 300 * step, f"10.{step // 256}.{step % 256}"
+            attack = kinds[step % 3](f"{network}.9", start + 60, 10, 5000)
+            watch.stdin.write(traffic.continued(traffic.visits(f"{network}.1", start, 299), attack))
+            if (hours := (step + 1) / 12) in (1, 6, 12, 18, 24):
+                closed = sum(event["event"] == "closed" for _, event in watch.events)
+                yield f"{hours:.0f} h", closed, f"{resident_megabytes(watch):.0f} MB"
+        finish(watch)
+
+
+def fill(folder, count):
+    """Copies of the demo's incidents, with their evidence, at other targets over the last 90 days."""
+    with Workspace(folder) as workspace:
+        found = workspace.scan(demo_captures()[0])
+        known, now = [it for it in found if it.attack != "unknown"], datetime.now(UTC)
+        for first in range(len(found), count, 1000):
+            copies = []
+            for number in range(first, min(first + 1000, count)):
+                start = now - timedelta(days=90 * (1 - number / count))
+                place = {
+                    "id": f"{number:08x}",
+                    "target": f"10.{number >> 16}.{number >> 8 & 255}.{number & 255}",
+                }
+                copies.append(
+                    replace(
+                        known[number % len(known)], start=start, end=start + timedelta(seconds=8), **place
+                    )
+                )
+            workspace.incidents.record(copies)
+        return found[-1].id, workspace.discover()[0].id
+
+
+def page_times(folder, count):
+    incident, candidate = apart(fill, folder, count)
+    paths = [
+        "/",
+        "/?span=90d",
+        "/incidents",
+        f"/incidents?after={count // 10:08x}",
+        "/incidents?attack=unknown",
+    ]
+    paths += [
+        "/incidents?target=10.0.0.0/24",
+        f"/incidents/{incident}",
+        "/candidates",
+        f"/candidates/{candidate}",
+    ]
+    paths += ["/models", "/exceptions", "/api/incidents", "/health"]
+    variables = os.environ | {"FIRSTSEEN_TOKEN": "benchmark"}
+    with started(folder, "serve", "--port", "0", ready=b"console is at", env=variables) as server:
+        address, headers = re.search(r"http://\S+", server.greeting)[0], {"Authorization": "Bearer benchmark"}
+        with httpx.Client(base_url=address, headers=headers, trust_env=False, timeout=60) as client:
+            client.get("/health")
+            for path in paths:
+                times = [
+                    1000 * client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(11)
+                ]
+                yield f"`{path}`", f"{times[0]:.0f} ms", f"{np.median(times[1:]):.0f} ms"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", default=["delay", "pipe", "memory", "pages"])
+    parser.add_argument("--packets", type=int, default=20_000_000)
+    parser.add_argument("--incidents", type=int, default=100_000)
+    options = parser.parse_args()
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        if "delay" in options.only:
+            print_table("From a flood's start to its incident", ["", "Found", "Median", "Worst"], delays())
+        if "pipe" in options.only:
+            shapes = {
+                "Spoofed flood": capture_inputs.flood,
+                "Complete connections": capture_inputs.connections,
+            }
+            rows = [throughput(title, shape, options.packets, folder) for title, shape in shapes.items()]
+            rows.append(paced(max(options.packets // PACED_PPS, 1)))
+            print_table("Through a pipe", ["", "Packets", "Packets/s", "Lost", "scan of the file"], rows)
+        if "memory" in options.only:
+            print_table(
+                "A day of replayed time", ["After", "Incidents", "Resident memory"], memory_over_a_day()
+            )
+        if "pages" in options.only:
+            rows = page_times(folder / "console", options.incidents)
+            print_table(f"Pages with {options.incidents:,} incidents stored", ["", "First", "Median"], rows)
+
+
+if __name__ == "__main__":
+    main()
