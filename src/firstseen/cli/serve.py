@@ -55,5 +55,6 @@ def serve(
             if err.is_terminal:  # A log is read by more people than a terminal.
                 note(f"The console is at {address_of(listener)}/login#{urlencode({'token': token})}", "bold")
             else:
-                note(f"The console is at {address_of(listener)} (`serve --show-token` prints the token)")
+                note(f"The console is at {address_of(listener)}")
+                note("To see the token, run `firstseen serve --show-token` with the same --workspace.")
             return run_server(app, listener)

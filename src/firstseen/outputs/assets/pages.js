@@ -12,7 +12,7 @@ function colour(element, name, opacity = 1) {
 }
 
 function chartOptions(element, kind, data) {
-  const axis = { stroke: colour(element, "faint"), font: "12px system-ui, sans-serif", ticks: { show: false } };
+  const axis = { stroke: colour(element, "faint"), font: "12px Inter, system-ui, sans-serif", ticks: { show: false } };
   const grid = { stroke: colour(element, "line"), width: 1 };
   const amounts = { ...axis, grid, size: 46, values: (_, ticks) => ticks.map(si) };
   const series = (label, name, more) => ({

@@ -26,7 +26,8 @@ _STATUSES = {NotFoundError: 404, RefusedError: 409, UnavailableError: 503, First
 
 def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return refusal(request, error.status_code, error.detail)
+        missing = error.status_code == 404
+        return refusal(request, error.status_code, "There is no such page." if missing else error.detail)
     if isinstance(error, RequestValidationError):
         return refusal(
             request, 400, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())

@@ -1,21 +1,32 @@
 """The overview's charts: traffic and incidents over a stretch of time."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 import numpy as np
 from sqlalchemy import func, select
 
 from firstseen.flows.schema import SECOND
-from firstseen.incidents.incident import SEVERITIES
+from firstseen.incidents.incident import SEVERITIES, to_datetime
 from firstseen.outputs.pages import rate_chart
 from firstseen.workspace.database import Database
+from firstseen.workspace.incidents import IncidentFilter, IncidentStore, Summary
+from firstseen.workspace.packing import to_microseconds
 from firstseen.workspace.tables import incidents
 from firstseen.workspace.watches import TRAFFIC_STEP, WatchStore
 
-Span = Literal["15m", "1h", "24h", "7d", "90d"]
-SPAN_SECONDS: dict[Span, int] = {"15m": 900, "1h": 3600, "24h": 86_400, "7d": 7 * 86_400, "90d": 90 * 86_400}
-BARS, POINTS = 30, 180
+Span = Literal["3m", "15m", "1h", "4h", "24h", "7d", "90d"]
+SPAN_SECONDS: dict[Span, int] = {
+    "3m": 180,
+    "15m": 900,
+    "1h": 3600,
+    "4h": 14_400,
+    "24h": 86_400,
+    "7d": 7 * 86_400,
+    "90d": 90 * 86_400,
+}
+BARS, POINTS, CHARTED_INCIDENTS = 30, 180, 20
 
 
 @dataclass(frozen=True)
@@ -40,9 +51,29 @@ class Stretch:
         return np.arange(self.since, self.until, self.step)
 
 
-def latest_start(database: Database) -> int | None:
-    with database.read() as connection:
-        return connection.scalar(select(func.max(incidents.c.start)))
+def last_end(latest: list[Summary], default: int) -> int:
+    return max((to_microseconds(datetime.fromisoformat(it["end"])) for it in latest), default=default)
+
+
+def span_to_show(latest: list[Summary], until: int) -> Span:
+    """The shortest that holds these incidents."""
+    starts = [to_microseconds(datetime.fromisoformat(incident["start"])) for incident in latest]
+    fitting = (span for span in SPAN_SECONDS if Stretch.ending(until, span, BARS).since <= min(starts))
+    return next(fitting, "1h") if latest else "1h"
+
+
+def attack_chart(store: IncidentStore, until: int, span: Span) -> dict[str, Any] | None:
+    """A scan keeps no account of other traffic, but its incidents have their rates."""
+    bars = Stretch.ending(until, span, BARS)
+    stretch = Stretch(bars.since, bars.step * BARS // POINTS, POINTS)
+    totals = np.zeros((POINTS, 2))
+    for summary in store.page(IncidentFilter(since=to_datetime(stretch.since)), CHARTED_INCIDENTS):
+        rates, peaks = store.get(summary["id"]).rates, np.zeros_like(totals)
+        steps = (rates[:, 0] * SECOND - stretch.since) // stretch.step
+        inside = (steps >= 0) & (steps < POINTS)
+        np.maximum.at(peaks, steps[inside].astype(int), rates[inside, 1:])
+        totals += peaks
+    return rate_chart(np.column_stack([stretch.times() // SECOND, totals])) if totals.any() else None
 
 
 def incident_chart(database: Database, until: int, span: Span) -> dict[str, Any] | None:

@@ -21,13 +21,15 @@ PAGE_ROWS, LATEST_ROWS, CANDIDATE_INCIDENTS = 50, 8, 10
 
 
 @router.get("/")
-def show_overview(desk: AtDesk, request: Request, span: overview.Span = "1h") -> Response:
+def show_overview(desk: AtDesk, request: Request, span: overview.Span | None = None) -> Response:
     workspace, watches, now = desk.workspace, desk.watches(), wall_time()
-    # With nothing watching, what there is to see is the last scan, whenever that was recorded.
     is_live = any(watch.state(now) == "running" for watch in watches)
-    until = now if is_live else overview.latest_start(workspace.database) or now
     still_open = workspace.incidents.page(IncidentFilter(open=True), LATEST_ROWS)
-    latest = {it["id"]: it for it in still_open + workspace.incidents.page(limit=LATEST_ROWS)}
+    latest = list({it["id"]: it for it in still_open + workspace.incidents.page(limit=LATEST_ROWS)}.values())
+    # With nothing watching, what there is to see is the last scan, whenever that was recorded.
+    until = now if is_live else overview.last_end(latest, now)
+    span = span or ("1h" if is_live else overview.span_to_show(latest, until))
+    traffic_chart = overview.traffic_chart(workspace.database, now, span) if is_live else None
     return render(
         request,
         "overview.html",
@@ -42,9 +44,10 @@ def show_overview(desk: AtDesk, request: Request, span: overview.Span = "1h") ->
         incident_count=workspace.incidents.count(),
         candidate_count=len(workspace.candidates.list()),
         version=workspace.models.active_version(),
-        latest=list(latest.values())[:LATEST_ROWS],
+        latest=latest[:LATEST_ROWS],
         incident_chart=overview.incident_chart(workspace.database, until, span),
-        traffic_chart=overview.traffic_chart(workspace.database, now, span),
+        traffic_chart=traffic_chart,
+        attack_chart=None if is_live else overview.attack_chart(workspace.incidents, until, span),
     )
 
 

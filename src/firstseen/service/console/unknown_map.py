@@ -15,8 +15,9 @@ LETTER_WIDTH, LINE_HEIGHT = 8, 18
 @dataclass
 class Island:
     name: str
-    """A class, a candidate's id, or "" for unknown rows that belong to none."""
-    known: bool
+    """Empty for unknown rows that belong to no candidate."""
+    candidate: str | None
+    """Its id, or None for a known class."""
     points: np.ndarray
     label_at: tuple[float, float] = (0, 0)
 
@@ -67,8 +68,8 @@ def draw_map(workspace: Workspace, schema: str) -> list[Island]:
     if not len(rows):
         return []
     detector = workspace.models.active(schema).detector
-    ids = [candidate.id for candidate in workspace.candidates.list(schema)[:CANDIDATES]]
-    unknown = {id: rows[_some(np.flatnonzero(owners == id))] for id in (*ids, "") if np.any(owners == id)}
+    names = {it.id: it.suggested_name for it in workspace.candidates.list(schema)[:CANDIDATES]} | {"": ""}
+    unknown = {id: rows[_some(np.flatnonzero(owners == id))] for id in names if np.any(owners == id)}
     labels = detector.replay.labels
     known = {
         detector.classes[label]: detector.replay.rows[_some(np.flatnonzero(labels == label))]
@@ -84,10 +85,8 @@ def draw_map(workspace: Workspace, schema: str) -> list[Island]:
         for name, part in known.items()
     }
     nearest = sorted(known, key=distances.__getitem__)[:KNOWN_CLASSES]
-    parts = [*unknown.values(), *(known[name] for name in nearest)]
-    flat = _flatten([encoded(part) for part in parts])
-    islands = [
-        Island(name, number >= len(unknown), flat[number]) for number, name in enumerate([*unknown, *nearest])
-    ]
+    flat = iter(_flatten([encoded(part) for part in (*unknown.values(), *(known[name] for name in nearest))]))
+    islands = [Island(names[id], id, next(flat)) for id in unknown]
+    islands += [Island(name, None, next(flat)) for name in nearest]
     _place_labels(islands)
     return islands

@@ -17,8 +17,8 @@ from firstseen.sources.inputs import read_streams
 from firstseen.sources.reading import Reading
 from firstseen.sources.streams import Stream
 
-PIPE_BYTES = 1 << 20
-SMALL_READ_BYTES, GATHER_SECONDS = 1 << 15, 0.005
+PIPE_BYTES, USUAL_PIPE_BYTES = 1 << 20, 1 << 16
+GATHER_SECONDS = 0.002
 
 
 class Patient(io.RawIOBase):
@@ -27,29 +27,35 @@ class Patient(io.RawIOBase):
     def __init__(self, file: io.FileIO, keep_waiting: Callable[[bool], bool]) -> None:
         self.waited_seconds = 0.0
         self._file, self._keep_waiting, self._last_count = file, keep_waiting, 0
-        self._left = PIPE_BYTES
+        self._capacity = USUAL_PIPE_BYTES
         with suppress(OSError, AttributeError):  # Only Linux can, and only on a pipe.
-            fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+            self._capacity = fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+        self._left = self._capacity
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        ready = True
-        while self._keep_waiting(not ready):
-            started = time.monotonic()
-            if self._last_count < SMALL_READ_BYTES:
-                time.sleep(GATHER_SECONDS)  # One packet a read would cost a batch a packet.
-            ready = bool(select.select([self._file], [], [], POLL_SECONDS)[0])
-            self.waited_seconds += time.monotonic() - started
-            if ready:
-                self._last_count = self._file.readinto(buffer) or 0
-                return self._last_count
+        idle = False
+        while self._keep_waiting(idle):
+            # A pipe that was nearly empty is left to fill, or each packet would cost a batch of its own.
+            if 4 * self._last_count < min(self._capacity, len(buffer)) or not self._is_ready(0):
+                started = time.monotonic()
+                time.sleep(GATHER_SECONDS)
+                idle = not self._is_ready(POLL_SECONDS)
+                self.waited_seconds += time.monotonic() - started
+                if idle:
+                    continue
+            self._last_count = self._file.readinto(buffer) or 0
+            return self._last_count
         return self._last_words(buffer)
+
+    def _is_ready(self, seconds: float) -> bool:
+        return bool(select.select([self._file], [], [], seconds)[0])
 
     def _last_words(self, buffer: Any) -> int:
         """What was in the pipe when the watch was stopped is still read."""
-        if self._left <= 0 or not select.select([self._file], [], [], 0)[0]:
+        if self._left <= 0 or not self._is_ready(0):
             return 0
         count = self._file.readinto(buffer) or 0
         self._left -= count
