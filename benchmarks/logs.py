@@ -170,8 +170,8 @@ CASES = (
 def measure(case: Case, rows: int, repeats: int) -> list[str]:
     with TemporaryDirectory() as folder:
         path = Path(folder, "log")
-        apart(case.write, path, 2 * rows)
-        doubled = scan(path, 1)
+        apart(case.write, path, rows // 2)
+        halved = scan(path, 1)
         apart(case.write, path, rows)
         ours, peer = scan(path, repeats), ["", ""]
         if case.pandas:
@@ -179,13 +179,13 @@ def measure(case: Case, rows: int, repeats: int) -> list[str]:
             loaded = best(command, repeats if case.write is write_zeek else 1)
             peer = [f"{loaded.seconds:.1f}", f"{loaded.seconds / ours.seconds:.1f}"]
     times = f"{ours.seconds:.1f}", f"{ours.cpu_seconds:.1f}", f"{rows / ours.seconds:,.0f}"
-    return [case.name, *times, f"{ours.megabytes:.0f}", f"{doubled.megabytes:.0f}", *peer]
+    return [case.name, *times, f"{ours.megabytes:.0f}", f"{halved.megabytes:.0f}", *peer]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000_000)
-    parser.add_argument("--repeats", type=int, default=3, help="the fastest run counts")
+    parser.add_argument("--repeats", type=int, default=2, help="the fastest run counts")
     parser.add_argument("--only", choices=[case.name for case in CASES])
     arguments = parser.parse_args()
     cases = [case for case in CASES if arguments.only in (None, case.name)]
@@ -197,7 +197,7 @@ def main() -> None:
             "CPU, s",
             "Rows/s",
             "MB",
-            "MB at twice the rows",
+            "MB at half the rows",
             "pandas, s",
             "Times as fast",
         ],
