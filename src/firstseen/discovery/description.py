@@ -7,6 +7,7 @@ import numpy as np
 
 from firstseen.discovery.representation import USUAL_QUANTILES, Strangeness
 from firstseen.model.encoding import as_text
+from firstseen.model.explanation import unlikely_features
 from firstseen.rows import BENIGN
 
 MOST_TRAITS = 3
@@ -34,6 +35,8 @@ def describe(strangeness: Strangeness, cluster: np.ndarray, nearest: str) -> tup
         sentences.append(f"Unlike {nearest}: {'; '.join(trait.words for trait in traits)}.")
     elif not unbound:
         sentences.append(f"Each number is usual for {nearest}, but the whole is not.")
+    if unlikely := unlikely_features(strangeness.detector, strangeness.rows[cluster]):
+        sentences.append(f"The density is lowered most by {', '.join(map(_words, unlikely))}.")
     return " ".join(sentences), _name(strangeness, categories, traits, nearest, unbound)
 
 

@@ -1,5 +1,8 @@
 """The fitted detector: rows in, verdicts out."""
 
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +19,7 @@ from firstseen.rows import UNKNOWN, Rows, Schema
 UNBOUND_NOVELTY = 12.0
 """The least novelty of a row that looks like an attack class on a combination that it was never taught."""
 CHUNK_ROWS = 4096
+LEAST_CHUNKS_FOR_THREADS = 4
 LARGEST_SCORE = 1e30
 
 
@@ -106,9 +110,12 @@ class Detector:
         self.require_columns(rows)
         probabilities = np.empty((len(rows), len(self.classes)), np.float32)
         nearest, novelty = np.empty(len(rows), np.intp), np.empty(len(rows))
-        for start in range(0, len(rows), CHUNK_ROWS):
+
+        def judge_from(start: int) -> None:
             chunk = slice(start, start + CHUNK_ROWS)
             probabilities[chunk], nearest[chunk], novelty[chunk] = self._judge_chunk(rows[chunk])
+
+        _for_each(judge_from, range(0, len(rows), CHUNK_ROWS))
         names = np.array([*self.classes, UNKNOWN])
         verdict = names[np.where(novelty > self.threshold, len(self.classes), nearest)]
         confidence = probabilities[np.arange(len(rows)), nearest]
@@ -134,6 +141,18 @@ class Detector:
                 novelty[asked] = np.minimum(novelty[asked], opinion)
         novelty[~bound] += max(UNBOUND_NOVELTY, self.threshold + 1)
         return classified.probabilities, classified.nearest, novelty
+
+
+def _for_each(work: Callable[[int], None], starts: range) -> None:
+    if len(starts) < LEAST_CHUNKS_FOR_THREADS:
+        for start in starts:
+            work(start)
+        return
+    from threadpoolctl import threadpool_limits  # Only large tables pay for the import.
+
+    # Whole chunks keep the cores busier than the threads of BLAS can on such small matrices.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        list(pool.map(work, starts))
 
 
 def require_budget(false_alarms: float) -> None:

@@ -79,7 +79,9 @@ def _read(data: bytes, trusted: dict[str, type]) -> Detector:
     if document["checksum"] != _checksum(document["parts"], arrays):
         raise InputError("it is damaged: its checksum does not match")
     unpacker = Unpacker(arrays, trusted)
-    return Detector(**{part["name"]: unpacker.unpack(part["value"]) for part in document["parts"]})
+    detector = Detector(**{part["name"]: unpacker.unpack(part["value"]) for part in document["parts"]})
+    detector.judge(detector.replay.rows[:1])  # Parts that do not fit together fail now, not in a scan.
+    return detector
 
 
 def _checksum(parts: list, arrays: dict[str, np.ndarray]) -> str:

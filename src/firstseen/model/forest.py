@@ -1,17 +1,18 @@
 """The forest classifier. A lesson adds a small forest of its own, and the first one never changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from firstseen.compiled import kernel
 from firstseen.model.encoding import Encoded
-from firstseen.model.networks import padded
+from firstseen.model.networks import Mlp, padded
 from firstseen.model.parts import Classified
 from firstseen.model.trees import Trees, tree_columns
 
 MOST_CLAIM = 1 - 1e-6
 """Leaves the old classes in order, for rows on which a binding rules the lesson's class out."""
+SURE = 0.99
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,18 @@ class Voters:
 @dataclass(frozen=True)
 class Forest:
     first: Voters
+    network: Mlp | None
+    """Votes beside the first trees. It carries a boundary on smoothly where they have seen no rows."""
+    network_share: float
     lessons: tuple[tuple[int, Voters], ...] = ()
     """A class, and the voters on whether a row is of that lesson. Their share is taken from all before."""
 
     def probabilities(self, encoded: Encoded) -> np.ndarray:
         columns = tree_columns(encoded)
         shares = self.first.shares(columns)
+        if self.network:
+            first_inputs = replace(encoded, inputs=encoded.inputs[:, : len(self.network.active)])
+            shares += self.network_share * (self.network.probabilities(first_inputs) - shares)
         for label, voters in self.lessons:
             claim = voters.shares(columns)[:, 1:] * MOST_CLAIM
             shares = shares * (1 - claim)
@@ -46,18 +53,32 @@ class Forest:
 
 @dataclass(frozen=True)
 class TreeDoubt:
-    """The mean of two doubts about the nearest class: the classifier's, and that of wholly random trees.
+    """The sum of the square roots of the votes against the nearest class.
 
-    A good classifier reads only the features that tell known classes apart. Random trees read them all.
+    The roots favour scattered votes: a new kind resembles many classes a little, while a known row is
+    confused with one. Most votes are those of nearly random trees, which read every feature, and not
+    only the ones that tell known classes apart.
     """
 
     voters: Voters
     least: float
 
     def score(self, rows: Classified) -> np.ndarray:
-        nearest = np.arange(len(rows.nearest)), rows.nearest
-        second_opinion = self.voters.shares(tree_columns(rows.encoded))[nearest]
-        return np.maximum(1 - (rows.probabilities[nearest] + second_opinion) / 2, self.least)
+        votes = np.zeros_like(rows.probabilities)
+        random_votes = self.voters.shares(tree_columns(rows.encoded))
+        votes[:, : random_votes.shape[1]] = random_votes * (2 / 3)
+        unsure = np.flatnonzero(rows.probabilities.max(axis=1) < SURE)
+        if len(unsure):
+            votes[unsure] += _without_network(rows[unsure]) / 3
+        votes[np.arange(len(votes)), rows.nearest] = 0
+        return np.maximum(np.sqrt(votes).sum(axis=1), self.least)
+
+
+def _without_network(rows: Classified) -> np.ndarray:
+    # A network doubts odd known rows more than it doubts new kinds.
+    if isinstance(rows.classifier, Forest) and rows.classifier.network:
+        return replace(rows.classifier, network=None).probabilities(rows.encoded)
+    return rows.probabilities
 
 
 @kernel

@@ -19,11 +19,11 @@ LEAST_LENGTH = 0.1
 
 @dataclass(frozen=True)
 class BoxTrainer:
-    trees: int = 20
+    trees: int = 24
     box_rows: int = 40
     tree_rows: int = 40000
     """Each tree grows on a sample of this size, which bounds the file."""
-    category_distance: float = 0.5
+    category_distance: float = 0.8
     """How far outside a box a category value is that the box does not hold, in scaled units."""
     least_distance: float = 0.05
 

@@ -8,7 +8,7 @@ from firstseen.errors import InputError
 from firstseen.model.encoding import Encoder, Vocabulary, as_text, compress
 from firstseen.rows import Rows
 
-_CHOICES = {"log": ("signed", "positive", "none"), "scale": ("range", "standard", "decades")}
+_CHOICES = {"log": ("signed", "positive", "none"), "scale": ("range", "standard", "decades", "hundredfold")}
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,9 @@ class Encoding:
     log: str = "signed"
     scale: str = "range"
     """`range` maps the training values to 0..1; `standard` gives them zero mean and unit variance;
-    `decades` makes ten powers of ten one unit, whatever the data."""
+    whatever the data, `decades` makes ten powers of ten one unit, and `hundredfold` two."""
+    constant_weight: float = 1.0
+    """Multiplies a number that never varied in training, and so has no scale of its own."""
     rare_below: int = 3
     """A category value seen in fewer groups of rows than this is treated as never seen."""
     most_values: int = 100
@@ -55,8 +57,11 @@ class Encoding:
             "range": (present.min(), np.ptp(present)),
             "standard": (present.mean(), present.std()),
             "decades": (0, 10 * np.log(10)),
+            "hundredfold": (present.min(), np.log(100)),
         }[self.scale]
-        return offset, scale if scale > 1e-12 else 1, float(np.median(present))
+        if np.ptp(present) < 1e-12 and self.scale != "decades":
+            scale = 1 / max(self.constant_weight, 1e-6)
+        return offset, scale, float(np.median(present))
 
     def _common(self, column: np.ndarray, groups: np.ndarray) -> list[str]:
         values, codes = np.unique(as_text(column), return_inverse=True)

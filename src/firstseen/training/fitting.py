@@ -16,6 +16,8 @@ from firstseen.training.recipes import Recipe
 from firstseen.training.splits import assign_folds
 
 CALIBRATION_FOLDS = 5
+LARGE_ROWS, FOLDS_WHEN_LARGE = 50_000, 3
+"""More folds bring their models closer to the final one. With many rows that costs much and gains little."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Fitting:
 
     def fit(self, examples: Examples, run: Run) -> Fitted:
         count = self.folds if self.folds > 1 else CALIBRATION_FOLDS
+        if self.folds > FOLDS_WHEN_LARGE and len(examples) > LARGE_ROWS:
+            count = FOLDS_WHEN_LARGE
         folds = assign_folds(examples.labels, examples.groups, count, run.random())
         if folds.max() == 0:
             raise InputError("every row has a label of its own, so none is left to calibrate on")

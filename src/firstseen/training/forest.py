@@ -1,6 +1,6 @@
 """Random and extremely randomised trees that vote together, and their update."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,16 @@ from firstseen.errors import InputError
 from firstseen.model.forest import Forest, TreeDoubt, Voters
 from firstseen.model.trees import tree_columns
 from firstseen.training.parts import Examples, Lesson, Run
+from firstseen.training.recipes import Settings, build
 from firstseen.training.trees import voters_of
 
 
 @dataclass(frozen=True)
 class _Trees:
-    random_trees: int = 30
-    extra_trees: int = 15
+    grows_trees = True
+
+    random_trees: int = 20
+    extra_trees: int = 10
     balance: float = 0.5
     """0 weighs rows equally, and 1 weighs classes equally."""
     rarity: float = 0.1
@@ -40,10 +43,19 @@ class _Trees:
 
 @dataclass(frozen=True)
 class ForestTrainer(_Trees):
+    network_share: float = 0.0
+    """The share of the vote that goes to an MLP."""
+    network: Settings = field(default_factory=dict)
+    """The settings of that MLP."""
+
     def fit(self, examples: Examples, run: Run) -> Forest:
-        return Forest(
-            self._voters(tree_columns(examples.encoded), examples.labels, len(examples.classes), run)
-        )
+        if self.network_share > 1:
+            raise InputError(f"the forest's network_share is at most 1, not {self.network_share}")
+        network = None
+        if self.network_share and len(examples.classes) > 1:
+            network = build("classifier", {**self.network, "part": "mlp"}).fit(examples, run)
+        voters = self._voters(tree_columns(examples.encoded), examples.labels, len(examples.classes), run)
+        return Forest(voters, network, self.network_share)
 
 
 @dataclass(frozen=True)
@@ -61,13 +73,16 @@ class AddedTrees(_Trees):
 @dataclass(frozen=True)
 class TreeDoubtTrainer:
     trees: int = 30
-    least: float = 0.02
-    """Less doubt than this is never held against a row."""
+    least: float = 0.15
+    """A lower score, which is one stray vote in 45, is never held against a row."""
 
     def fit(self, examples: Examples, classifier: Any, run: Run) -> TreeDoubt:
         run.report("Growing random trees", 0, 1)
-        forest = ExtraTreesClassifier(self.trees, max_features=1, n_jobs=-1, random_state=run.seed)
-        forest.fit(tree_columns(examples.encoded), examples.labels)
+        columns = tree_columns(examples.encoded)
+        forest = ExtraTreesClassifier(
+            self.trees, max_features=min(4, columns.shape[1]), n_jobs=-1, random_state=run.seed
+        )
+        forest.fit(columns, examples.labels)
         trees = [member.tree_ for member in forest.estimators_]
         run.report("Growing random trees", 1, 1)
         return TreeDoubt(voters_of(trees, np.ones(len(examples.classes)), forest.classes_), self.least)

@@ -42,7 +42,12 @@ def train(
     run, groups = Run(seed, progress), group_numbers(rows, groups)
     oversampler = build("oversampler", recipe.oversampler) if recipe.oversampler else None
     trainer, gates = build("classifier", recipe.classifier), tuple(map(gate_trainer, recipe.gates))
-    build("update", recipe.update)  # A mistake here should not wait for the first lesson.
+    update = build("update", recipe.update)  # A mistake here should not wait for the first lesson.
+    if hasattr(update, "grows_trees") != hasattr(trainer, "grows_trees"):
+        names = recipe.update["part"], recipe.classifier["part"]
+        raise InputError(
+            "the update {} cannot teach the classifier {}: forest goes with added-trees".format(*names)
+        )
 
     def fit_classifier(examples: Examples, run: Run) -> Classifier:
         return trainer.fit(oversampler.resample(examples, run) if oversampler else examples, run)

@@ -99,7 +99,9 @@ def _taught(detector: Detector, recipe: Recipe, lesson: Lesson, given: Examples,
         fitted = Fitting(teach_joined, gates, binding, recipe.folds).fit(both, run)
         panels: tuple[Panel, ...] = (fitted.panel(both, recipe),)
     else:
-        fitting = Fitting(lambda new, run: teach(new, lesson.replay, run), gates, binding, recipe.folds)
+        fitting = Fitting(
+            lambda new, run: teach(new, lesson.replay, run), gates, binding, min(recipe.folds, 3)
+        )
         fitted = fitting.fit(lesson.new, run)
         own_scores = fitted.scores[:, fitted.nearest == lesson.label]
         calibration = detector.panels[0].calibration.eased(
