@@ -3,6 +3,8 @@
 import subprocess
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 
@@ -63,7 +65,10 @@ def by_direction(flows):
 def zeek_agreement(logs):
     rows = []
     for log in logs:
-        ours, theirs = (read(path)[0] for path in (log.with_name(log.name.removesuffix(".conn.log")), log))
+        with NamedTemporaryFile() as dated:  # Zeek's test suite masks the times in its logs.
+            Path(dated.name).write_text(log.read_text().replace("XXXXXXXXXX.XXXXXX", "1700000000.0"))
+            theirs = read(dated.name)[0]
+        ours = read(log.with_name(log.name.removesuffix(".conn.log")))[0]
         mine, other = by_direction(ours), by_direction(theirs)
         directions = {key for key, _ in mine}
         equal = sum(

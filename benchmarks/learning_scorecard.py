@@ -66,7 +66,7 @@ def isakmp(data, folder):
 
 
 def _discovered(data, withheld, workspace):
-    """Scans the withheld recordings amid benign traffic. Gives each candidate with its incidents' true kinds."""
+    """Scans the withheld recordings amid benign traffic. Gives the candidates, and the true kinds."""
     truth, detector = {}, workspace.models.active().detector
     for day, one in enumerate(withheld):
         benign = packets_of(data / "captures" / "benign" / BACKGROUNDS[day % len(BACKGROUNDS)])

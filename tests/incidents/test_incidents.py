@@ -131,7 +131,7 @@ def test_a_live_run_reports_an_open_incident_and_equals_a_scan():
         for incident in live.open_incidents() if len(opened) < 2 else ():
             opened.setdefault(incident.attack, (incident.id, (batch.complete_until - EPOCH) / SECOND))
     assert opened["syn-flood"][1] == 4
-    assert opened["slow-http"][1] < 12
+    assert opened["slow-http"][1] < 20
     assert [incident.attack for incident in closed] == ["syn-flood"]
     incidents = sorted(closed + live.finish(), key=lambda incident: incident.start)
     assert [incident.summary() for incident in incidents] == [

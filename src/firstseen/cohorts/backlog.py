@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from firstseen.cohorts.schema import WINDOW_SECONDS
-from firstseen.compiled import kernel, step
+from firstseen.compiled import kernel, step, wide
 from firstseen.flows.schema import FLOW, SECOND, FlowRecord
 from firstseen.flows.state import State
 
@@ -27,7 +27,7 @@ def _plan(flow: FlowRecord) -> tuple[int, int, int]:
         return first, 1, 1
     seconds = flow["end"] // SECOND - first + 1
     stays_open = flow["state"] == State.HELD.value or flow["state"] == State.EMPTY.value
-    parts = min(MAX_PARTS, seconds if stays_open else max(np.int64(flow["src_packets"]), 1))
+    parts = min(MAX_PARTS, seconds if stays_open else max(wide(flow["src_packets"]), 1))
     stride = (seconds + parts - 1) // parts
     if flow["state"] == State.ESTABLISHED.value:  # Only its sum over a window matters.
         stride = max(stride, WINDOW_SECONDS)

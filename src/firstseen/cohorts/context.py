@@ -3,7 +3,7 @@
 import numpy as np
 
 from firstseen.cohorts.numbering import Numbering, new_numbering, number, slot_of
-from firstseen.compiled import kernel, step
+from firstseen.compiled import kernel, step, wide
 from firstseen.flows.addresses import prefix_low
 from firstseen.flows.hashing import address_hash
 from firstseen.flows.schema import CARRIER, OPENED, SRC_DATA
@@ -25,7 +25,7 @@ def _add_up(
 ) -> None:
     for piece in pieces:
         flow = flows[piece["record"]]
-        second, sensor, weight = piece["second"], np.int64(flow["sensor"]), float(flow["sampling"])
+        second, sensor, weight = piece["second"], wide(flow["sensor"]), float(flow["sampling"])
         share = weight * piece["share"]
         key = place_key(second, sensor, flow["dst_high"], flow["dst_low"], whole_prefix)
         row = places.slots[slot_of(places, key)] - 1

@@ -6,7 +6,7 @@ from firstseen.cohorts.schema import SOURCE_PORT
 from firstseen.flows.state import State
 
 MIN_OBSERVED = 50
-"""Packets, or reports of open connections, that a sensor really saw. A few samples scaled up prove nothing."""
+"""Packets, or reports of open connections, that a sensor really saw. A few scaled up prove nothing."""
 NEVER = np.inf
 
 # In ten seconds: flows and packets together, or else packets alone.
@@ -36,5 +36,5 @@ def floor_multiple(windows: np.ndarray) -> np.ndarray:
     on_the_wire = np.maximum(windows["packets"], windows["bytes"] / 1500)
     together = np.minimum(windows["flows"] / flows, np.maximum(on_the_wire, 1) / np.maximum(packets, 1e-9))
     reports = np.where(windows["packets"] == windows["observed"], windows["flow_seconds"], 0)
-    seen = np.maximum(windows["observed"], reports) / MIN_OBSERVED
-    return np.minimum(np.maximum(together, on_the_wire / packets_alone), seen)
+    seen = np.maximum(windows["observed"], reports) >= MIN_OBSERVED
+    return seen * np.maximum(together, on_the_wire / packets_alone)

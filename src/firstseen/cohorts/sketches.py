@@ -3,7 +3,7 @@
 import numpy as np
 
 from firstseen.cohorts.schema import SAMPLE_FLOWS
-from firstseen.compiled import kernel, step
+from firstseen.compiled import kernel, step, wide
 from firstseen.flows.hashing import address_hash, mix
 from firstseen.flows.schema import FlowRecord
 
@@ -18,7 +18,7 @@ def sender_hash(flow: FlowRecord) -> int:
 
 @step
 def sample_hash(flow: FlowRecord) -> int:
-    ports = np.int64(flow["src_port"]) << 16 | flow["dst_port"]
+    ports = wide(flow["src_port"]) << 16 | flow["dst_port"]
     return mix(address_hash(sender_hash(flow), flow["dst_high"], flow["dst_low"]), ports)
 
 
@@ -71,7 +71,7 @@ def lowest(flows: np.ndarray) -> np.ndarray:
 
 
 def distinct_count(sketch: np.ndarray) -> float:
-    """Ertl's estimator ("New cardinality estimation algorithms for HyperLogLog sketches"), less its top term."""
+    """Ertl's estimator, which needs no switch between small and large counts."""
     empty = float(np.mean(sketch == 0))
     if empty == 1:
         return 0

@@ -9,7 +9,7 @@ from firstseen.cohorts.numbering import number
 from firstseen.cohorts.ports import MEMBER, shared_ports
 from firstseen.cohorts.schema import ANY_PORT, CELL, SAMPLE_FLOWS, Cells
 from firstseen.cohorts.sketches import REGISTERS, count_sender, offer, sample_hash, sender_hash
-from firstseen.compiled import kernel
+from firstseen.compiled import kernel, wide
 from firstseen.flows.addresses import prefix_low
 from firstseen.flows.hashing import address_hash, mix
 from firstseen.flows.schema import FIRST, SECOND, UDP
@@ -32,9 +32,9 @@ def _describe(
         piece, member = pieces[chosen[index]], members[index]
         flow = flows[piece["record"]]
         place = place_key(
-            piece["second"], np.int64(flow["sensor"]), flow["dst_high"], flow["dst_low"], whole_prefix
+            piece["second"], wide(flow["sensor"]), flow["dst_high"], flow["dst_low"], whole_prefix
         )
-        keys[index] = (place & ~0xFFFF) | np.int64(flow["protocol"]) << 8 | flow["state"]
+        keys[index] = (place & ~0xFFFF) | wide(flow["protocol"]) << 8 | flow["state"]
         member["sender"], member["packets"] = sender_hash(flow), piece["share"] * flow["src_packets"]
         member["port"] = flow["src_port"] if flow["state"] == State.ICMP.value else flow["dst_port"]
         reflectable = flow["protocol"] == UDP and flow["state"] == State.UNANSWERED.value
@@ -49,7 +49,7 @@ def _name(flows: np.ndarray, pieces: np.ndarray, cells: np.ndarray) -> np.ndarra
     places = np.empty(len(cells), np.int64)
     for index in range(len(cells)):
         cell, flow = cells[index], flows[pieces[index]["record"]]
-        high, low, sensor = flow["dst_high"], flow["dst_low"], np.int64(flow["sensor"])
+        high, low, sensor = flow["dst_high"], flow["dst_low"], wide(flow["sensor"])
         cell["target_high"], cell["target_low"] = high, prefix_low(high, low) if cell["whole_prefix"] else low
         cell["sensor"], cell["protocol"], cell["state"] = sensor, flow["protocol"], flow["state"]
         cell["second"], cell["first"], cell["last"] = pieces[index]["second"], 1 << 62, -(1 << 62)
@@ -80,7 +80,7 @@ def _fill(
         cell["last"] = max(
             cell["last"], flow["end"] if piece["share"] == 1 else min(flow["end"], begins + SECOND)
         )
-        size = np.int64(cell["sample_size"])
+        size = wide(cell["sample_size"])
         cell["sample_size"] = offer(
             hashes, sampled, cell["sample_at"], size, sample_hash(flow), piece["record"]
         )

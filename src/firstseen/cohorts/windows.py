@@ -121,7 +121,7 @@ def _selected(history: Cells, indexes: np.ndarray) -> Cells:
 
 
 class Cohorts:
-    """Flow records in, windows out. Records that come after their second has closed are judged on their own."""
+    """Flow records in, windows out. Records that come after their second has closed are judged apart."""
 
     def __init__(self) -> None:
         self.ordinary = False

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firstseen.compiled import kernel, step
+from firstseen.compiled import kernel, step, wide
 from firstseen.flows.addresses import MAPPED_IPV4
 from firstseen.flows.links import ETHERNET, IPV4, NOT_IP, UNSUPPORTED, find_ip, first_layer
 from firstseen.flows.schema import (
@@ -171,9 +171,9 @@ def decode(data: np.ndarray, frames: np.ndarray, packets: np.ndarray, tally: np.
     """
     count = 0
     for frame in frames:
-        start = np.int64(frame["offset"])
+        start = wide(frame["offset"])
         end, wire_end = start + frame["captured"], start + max(frame["wire_length"], frame["captured"])
-        at, kind = first_layer(data, start, end, frame["link"])  # type: ignore[arg-type]
+        at, kind = first_layer(data, start, end, frame["link"])
         if at == UNSUPPORTED:
             tally[UNSUPPORTED_FRAMES] += 1
             tally[UNSUPPORTED_LINK] = frame["link"]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.compiled import kernel, step
+from firstseen.compiled import kernel, step, wide
 from firstseen.flows.decode import PACKET, Packet
 from firstseen.flows.hashing import address_hash, mix
 from firstseen.flows.schema import FRAGMENTED, ORPHAN, OVERLAPPING, SECOND
@@ -36,7 +36,7 @@ def new_fragments() -> Fragments:
 @step
 def _join(fragments: Fragments, packet: Packet) -> None:
     """Remembers a first piece, or completes a later one from it."""
-    key = mix(0, np.int64(packet["datagram"]) << 8 | packet["protocol"])
+    key = mix(0, wide(packet["datagram"]) << 8 | packet["protocol"])
     key = address_hash(key, packet["src_high"], packet["src_low"])
     key = address_hash(key, packet["dst_high"], packet["dst_low"])
     first = fragments.first_pieces[key & (_DATAGRAMS - 1)]

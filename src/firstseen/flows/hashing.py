@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firstseen.compiled import step
+from firstseen.compiled import step, wide
 
 
 @step
@@ -10,7 +10,7 @@ def mix(state: int, value: int) -> int:
     """Folds a value into a hash, with two rounds of multiply and shift. The result is 64 signed bits."""
     bits = np.uint64(state ^ value) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
-    return np.int64(bits ^ (bits >> np.uint64(32)))  # type: ignore[return-value]
+    return wide(bits ^ (bits >> np.uint64(32)))
 
 
 @step

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.compiled import kernel, step
+from firstseen.compiled import kernel, step, wide
 from firstseen.flows import tracking
 from firstseen.flows.decode import PACKET, Packet
 from firstseen.flows.fragments import MAX_WAITING, join_fragments, new_fragments
@@ -49,7 +49,7 @@ class MeterState(NamedTuple):
 @step
 def _state(table: FlowTable, slot: int) -> State:
     flow = table.flows[slot]
-    packets = np.int64(flow["earlier_packets"]) + flow["src_packets"]
+    packets = wide(flow["earlier_packets"]) + flow["src_packets"]
     return state_of(flow, packets, table.history[slot]["earlier_bytes"] + flow["src_bytes"])
 
 
@@ -62,7 +62,7 @@ def _report(meter: MeterState, slot: int, now: int, out: np.ndarray) -> None:
     out[clock["written"]] = flow
     clock["written"] += 1
     history["earlier_bytes"] += flow["src_bytes"]
-    flow["earlier_packets"] = min(np.int64(flow["earlier_packets"]) + flow["src_packets"], 0xFFFFFFFF)
+    flow["earlier_packets"] = min(wide(flow["earlier_packets"]) + flow["src_packets"], 0xFFFFFFFF)
     flow["src_packets"] = flow["dst_packets"] = flow["src_bytes"] = flow["dst_bytes"] = 0
     flow["marks"] &= ~FIRST
 
@@ -99,7 +99,7 @@ def _run_clock(meter: MeterState, now: int, out: np.ndarray) -> bool:
         while clock["visited"] < clock["listed"]:
             if clock["written"] == len(out):
                 return False
-            slot = np.int64(meter.due[clock["visited"]])
+            slot = wide(meter.due[clock["visited"]])
             clock["visited"] += 1
             if _visit(meter, slot, jumped, out):
                 meter.due[clock["kept"]] = slot

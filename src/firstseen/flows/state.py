@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from firstseen.compiled import kernel, step
+from firstseen.compiled import kernel, step, wide
 from firstseen.flows.schema import (
     ANSWERED,
     CARRIER,
@@ -118,4 +118,4 @@ def is_closed(flow: FlowRecord) -> bool:
 def assign_states(flows: np.ndarray) -> None:
     """Fills in `state` for records that each describe a whole flow, as those of a log do."""
     for flow in flows:
-        flow["state"] = state_of(flow, np.int64(flow["src_packets"]), flow["src_bytes"]).value
+        flow["state"] = state_of(flow, wide(flow["src_packets"]), flow["src_bytes"]).value

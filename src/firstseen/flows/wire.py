@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from firstseen.compiled import step
+from firstseen.compiled import step, wide
 
 
 @step
 def u8(data: np.ndarray, at: int) -> int:
     # An unsigned index spares the test for negative ones, so that LLVM can merge neighbouring loads.
-    return np.int64(data[np.uint64(at)])  # type: ignore[return-value]
+    return wide(data[np.uint64(at)])
 
 
 @step

@@ -1,4 +1,4 @@
-"""An episode: one cohort, for as long as it is judged to be an attack. It stays bounded however long it runs."""
+"""An episode: one cohort, for as long as it is judged to be an attack. Its size is bounded."""
 
 from collections import Counter
 

@@ -34,7 +34,7 @@ class Group:
 
     @property
     def carriers(self) -> list[Episode]:
-        """A prefix misses the seconds in which only one or two of its addresses were hit, so these may be fuller."""
+        """A prefix misses the seconds in which under three addresses were hit, so theirs may be fuller."""
         kinds = {(episode.protocol, episode.state) for episode in self.episodes if episode.whole_prefix}
         by_address = [episode for episode in self.covered if (episode.protocol, episode.state) in kinds]
         return max(

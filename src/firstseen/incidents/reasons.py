@@ -18,7 +18,7 @@ from firstseen.rows import BENIGN, UNKNOWN
 _WHAT = {
     State.ESTABLISHED: "{pps} packets/s from {sources}, in {flows} answered flows",
     State.HALF_OPEN: "{pps} SYNs/s from {sources}, none completed",
-    State.STRAY_REPLY: "{pps} SYN-ACKs or resets/s from {sources}, for connections that the target never opened",
+    State.STRAY_REPLY: "{pps} SYN-ACKs or resets/s from {sources}, for connections never opened",
     State.STRAY_ACK: "{pps} ACKs/s from {sources}, outside any connection",
     State.ODD_FLAGS: "{pps} TCP packets/s from {sources}, with none of SYN, ACK or RST",
     State.BARE: "{pps} TCP packets/s from {sources}, in {flows} flows that carry no data",
@@ -70,7 +70,8 @@ def _ports(episode: Episode, totals: Totals) -> Iterator[str]:
 def _circumstances(episode: Episode) -> Iterator[str]:
     flows, windows = episode.sample, episode.windows
     if episode.whole_prefix:
-        yield f"spread over the prefix: {len(np.unique(flows['dst_low']))} addresses in a sample of {len(flows)} flows"
+        addresses = len(np.unique(flows["dst_low"]))
+        yield f"spread over the prefix: {addresses} addresses in a sample of {len(flows)} flows"
     if episode.state == State.HALF_OPEN and (answered := np.mean(flows["marks"] & ANSWERED != 0)) >= 0.1:
         yield f"the target answered {answered:.0%} of them"
     if episode.state in (State.UNANSWERED, State.ICMP) and np.any(flows["marks"] & FRAGMENTED):

@@ -46,7 +46,7 @@ def _local_flows(flows: np.ndarray, own: list[Network]) -> np.ndarray:
 def _direction(target: Network, from_inside: bool, own: list[Network]) -> str | None:
     if not own:
         return None
-    if any(network.version == target.version and network.overlaps(target) for network in own):  # type: ignore[arg-type]
+    if any(network.version == target.version and network.overlaps(target) for network in own):
         return "internal" if from_inside else "inbound"
     return "outbound" if from_inside else "transit"
 

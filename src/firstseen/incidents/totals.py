@@ -30,12 +30,13 @@ def _sums(episodes: list[Episode]) -> tuple[np.ndarray, np.ndarray]:
     flows, packets, size = np.sum([(one.flows, one.packets, one.bytes) for one in episodes], axis=0)
     # A burst of under a second may straddle two, which would halve its peak.
     seconds = max((max(one.end for one in episodes) - min(one.start for one in episodes)) / SECOND, 1)
-    peaks = max(rates["packets"].max(), packets / seconds), 8 * max(rates["bytes"].max(), size / seconds)
+    burst = np.array([packets, size]) / seconds * (seconds < 2)
+    peaks = max(rates["packets"].max(), burst[0]), 8 * max(rates["bytes"].max(), burst[1])
     return np.array([flows, packets, size, *peaks]), rates
 
 
 def _times_seen(samples: list[np.ndarray]) -> float:
-    """By how many sensors a flow was seen, on average. Their samples use one hash, so they can be compared."""
+    """By how many sensors a flow was seen, on average. Their samples use one hash, so they compare."""
     if any(sample["sampling"].max() > 1 for sample in samples):
         return len(samples)  # Sampling sensors pick different packets of the same traffic.
     hashes = [describe(lowest(sample))[0] for sample in samples]

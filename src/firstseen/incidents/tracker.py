@@ -144,7 +144,7 @@ class Tracker:
         return [found for episodes in self._by_prefix.values() for found in group(episodes)]
 
     def close(self, now_second: int | None) -> list[Group]:
-        """The groups that have been quiet for long enough, or all of them at the end of time, which is None."""
+        """The groups that have been quiet for long enough. None is the end of time, and closes all."""
         episodes = [episode for episodes in self._by_prefix.values() for episode in episodes]
         if now_second is None:
             return self._remove(set(episodes))

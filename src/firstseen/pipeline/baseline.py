@@ -60,7 +60,7 @@ def _outside(windows: np.ndarray, attacks: list[Incident], margin: int) -> np.nd
     networks = [to_network(*place) for place in places.tolist()]
     for target in {attack.target for attack in attacks}:
         attacked = ip_network(target)
-        hit = np.array([network.overlaps(attacked) for network in networks], bool)[which]  # type: ignore[arg-type]
+        hit = np.array([network.overlaps(attacked) for network in networks], bool)[which]
         for attack in (attack for attack in attacks if attack.target == target):
             start, end = attack.start.timestamp() - margin, attack.end.timestamp() + margin
             kept &= ~(hit & (windows["last"] >= start * SECOND) & (windows["first"] <= end * SECOND))

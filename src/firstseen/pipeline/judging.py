@@ -37,9 +37,8 @@ def judge(windows: Windows, detector: Detector, limits: Limits) -> Judged:
     multiple, usual_pps = floor_multiple(windows.windows), limits.surges(windows.windows)
     malformed = np.isin(windows.windows["state"], list(MALFORMED)) & (windows.windows["whole_prefix"] == 0)
     chosen = np.flatnonzero((multiple >= 1) | malformed | np.isfinite(usual_pps))
-    windows, multiple, usual_pps, malformed = (
-        part[chosen] for part in (windows, multiple, usual_pps, malformed)
-    )
+    windows = windows[chosen]
+    multiple, usual_pps, malformed = multiple[chosen], usual_pps[chosen], malformed[chosen]
 
     names, nearest = np.full((2, len(chosen)), BENIGN, object)
     novelty, benign = np.zeros((2, len(chosen)))

@@ -70,7 +70,7 @@ class Limits:
         many = (windows["flows"] >= SURGE_FLOWS) & (windows["observed"] >= MIN_OBSERVED)
         # Unasked replies from many senders are suspect well below the floor, where there were none before.
         over_floor = floor_multiple(windows) >= np.where(windows["port"] >= SOURCE_PORT, 1 / 3, 1)
-        rows = np.flatnonzero(np.where(ordinary, many, over_floor & (windows["observed"] >= MIN_OBSERVED)))
+        rows = np.flatnonzero(np.where(ordinary, many, over_floor))
         if len(rows):
             cohorts, which = cohorts_of(windows[rows])
             usual = np.array([self._usual_kind(cohort) for cohort in cohorts])[which]

@@ -1,7 +1,7 @@
 """Flow batches in, incidents out. Time comes from the records, so a replay equals a live run."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.incidents.grouping import Group
 from firstseen.incidents.incident import Incident
 from firstseen.incidents.report import to_incident
-from firstseen.incidents.tracker import Tracker
+from firstseen.incidents.tracker import Judged, Tracker
 from firstseen.model.detector import Detector
 from firstseen.pipeline.judging import judge, verdict_columns
 from firstseen.pipeline.limits import Limits
@@ -36,7 +36,7 @@ class Pipeline:
             raise InputError(f"the model is for {detector.schema.name} rows, and cannot judge this traffic")
         self.detector = detector
         self.judged = self.unknown = 0
-        self._sensors, self._on_verdicts = sensors, on_verdicts
+        self._sensors, self.on_verdicts = sensors, on_verdicts
         self._on_windows: Callable[[np.ndarray], None] | None = None
         self._cohorts, self._tracker = Cohorts(), Tracker()
         self.local = local or LocalKnowledge()
@@ -64,10 +64,12 @@ class Pipeline:
 
     def feed_recorded(self, batch: FlowBatch) -> list[Incident]:
         """For when nobody waits on the next second: judges in large steps, and leaves incidents open."""
-        closed = self._take(self._cohorts.add(batch.flows))
-        if batch.complete_until is not None and self._cohorts.waiting >= _WORTH_CLOSING:
-            closed += self._take(self._cohorts.close(batch.complete_until // SECOND))
-        return closed
+        return self._take(recorded_steps(self._cohorts, batch))
+
+    def follow(self, judged: Judged) -> list[Incident]:
+        """Takes verdicts, which may have been reached elsewhere."""
+        self._tracker.add(judged)
+        return self._report(self._tracker.make_room())
 
     def advance(self, time: int) -> list[Incident]:
         """No more records are expected from before this time, in microseconds."""
@@ -95,14 +97,19 @@ class Pipeline:
             if len(judged.names):
                 self.judged += len(judged.names)
                 self.unknown += int(np.sum(judged.names == UNKNOWN))
-                if self._on_verdicts:
-                    self._on_verdicts(verdict_columns(judged))
-                self._tracker.add(judged)
-                closed += self._report(self._tracker.make_room())
+                if self.on_verdicts:
+                    self.on_verdicts(verdict_columns(judged))
+                closed += self.follow(judged)
         return closed
 
     def _report(self, groups: list[Group], is_open: bool = False) -> list[Incident]:
         return _in_order(to_incident(found, self._sensors, self._local.own, is_open) for found in groups)
+
+
+def recorded_steps(cohorts: Cohorts, batch: FlowBatch) -> Iterator[Windows]:
+    yield from cohorts.add(batch.flows)
+    if batch.complete_until is not None and cohorts.waiting >= _WORTH_CLOSING:
+        yield from cohorts.close(batch.complete_until // SECOND)
 
 
 def _in_order(incidents: Iterable[Incident]) -> list[Incident]:

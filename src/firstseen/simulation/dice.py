@@ -1,12 +1,10 @@
 """The random choices that scenarios are made of."""
 
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from firstseen.flows.addresses import MAPPED_IPV4
-
-Option = TypeVar("Option")
 
 _HOSTILE = 1 << 31
 """Attackers come from the upper half of the address space, so that their flows can be labelled."""
@@ -36,7 +34,7 @@ class Dice:
     def some(self, share: float, count: int) -> np.ndarray:
         return self.random.random(count) < share
 
-    def pick(self, *options: Option) -> Option:
+    def pick(self, *options: Any) -> Any:
         return options[self.random.integers(len(options))]
 
     def mixture(self, options: tuple, count: int) -> np.ndarray:

@@ -76,7 +76,7 @@ def examples(kind: str, view: str, seed: tuple[int, ...]) -> Iterator[Examples]:
 def plan(kinds: Sequence[str], each: int, seed: int) -> list[tuple[str, str, tuple[int, ...]]]:
     """The kind, view and seed of so many scenarios of each kind."""
     order = [*HEALTHY, *ATTACKS]
-    planned = []
+    planned: list[tuple[str, str, tuple[int, ...]]] = []
     for kind in kinds:
         views = [
             view for view in VIEWS if view != "sampled" or kind in HEALTHY or ATTACKS[kind].survives_sampling

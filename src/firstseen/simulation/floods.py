@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firstseen.flows.schema import ACK, FIN, FRAGMENTED, ICMP, ORPHAN, PSH, RST, SYN, TCP, UDP
+from firstseen.flows.schema import ACK, CARRIER, FIN, FRAGMENTED, ICMP, ORPHAN, PSH, RST, SYN, TCP, UDP
 from firstseen.simulation.connections import Connections
 from firstseen.simulation.scene import Crowd, Scene, Values
 
@@ -24,7 +24,7 @@ def attackers(crowd: Crowd, pool: float) -> np.ndarray:
 
 def _pool(scene: Scene) -> float:
     """One machine, a botnet, or forged addresses."""
-    return scene.dice.pick(1, scene.dice.between(2, 10_000), scene.dice.between(2, 10_000), 1e8, 1e8)
+    return scene.dice.pick(1, scene.dice.between(2, 30), scene.dice.between(10, 10_000), 1e8, 1e8)
 
 
 def _flood(scene: Scene, protocol: int, slowest: float, small: bool) -> tuple[Crowd, float]:
@@ -97,6 +97,9 @@ def udp_flood(scene: Scene) -> None:
     size = dice.pick(
         28, dice.between(29, 100), dice.between(100, 1500), dice.between(400, dice.pick(1500, 8000))
     )
+    if dice.chance(0.08):
+        _tunnel_flood(scene)
+        return
     if dice.chance(0.35):  # Each sender keeps one socket.
         count = dice.pick(1, dice.whole(1, 2000), dice.whole(1, 2000))
         size = dice.between(1600, 9000) if dice.chance(0.25) else size
@@ -114,6 +117,15 @@ def udp_flood(scene: Scene) -> None:
     crowd, repeats = _flood(scene, UDP, 80, small=size <= 100)
     varied = dice.random.uniform(28, dice.between(700, 1500), crowd.size)
     _repeat(crowd, varied if dice.chance(0.2) else size, 0, repeats)
+
+
+def _tunnel_flood(scene: Scene) -> None:
+    """Datagrams that pose as VXLAN, from senders that have no tunnel to the target."""
+    dice = scene.dice
+    crowd = scene.arrivals(UDP, dice.between(200, 2e6))
+    crowd.marks = CARRIER
+    crowd.connect(attackers(crowd, dice.pick(1e8, dice.between(100, 10_000))), 4789, 4789)
+    crowd.send(dice.between(70, 1500))
 
 
 def icmp_flood(scene: Scene) -> None:

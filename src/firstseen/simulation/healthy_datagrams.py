@@ -94,7 +94,7 @@ def media(scene: Scene) -> None:
         sizes, paces, jitter = dice.mixture((200, 200, 60, 110), crowd.size), 50.0, 0.0
     else:
         sizes = np.minimum(dice.between(70, 1000) * dice.each_between(0.6, 1.6, crowd.size), 1250)
-        paces, jitter = pace * dice.each_between(0.3, 2, crowd.size), dice.between(0.15, 0.7)  # type: ignore[assignment]
+        paces, jitter = pace * dice.each_between(0.3, 2, crowd.size), dice.between(0.15, 0.7)
     crowd.stream(sizes, paces, jitter=jitter)
     crowd.stream(sizes, paces, jitter=jitter, reply=True)
 
@@ -122,17 +122,16 @@ def collector(scene: Scene) -> None:
     dice = scene.dice
     port, count = dice.pick(514, 2055, 8125, dice.service_port()), dice.whole(1, 5000)
     pace = dice.between(0.3, min(2000, 30_000 / count))
-    crowd = (
-        scene.streams(UDP, count, pace) if dice.chance(0.75) else scene.arrivals(UDP, min(count * pace, 2000))
-    )
+    lasting = dice.chance(0.75)  # Some agents open a socket for each message.
+    crowd = scene.streams(UDP, count, pace) if lasting else scene.arrivals(UDP, min(count * pace, 2000))
     senders = dice.senders(
         crowd.size,
         count * 10,
         networks=dice.whole(1, 40),
     )
-    crowd.connect(senders, port if dice.chance(0.25) else dice.client_ports(crowd.size), port)
+    crowd.connect(senders, port if lasting and dice.chance(0.25) else dice.client_ports(crowd.size), port)
     sizes = np.minimum(dice.between(90, 1200) * dice.each_between(0.7, 1.4, crowd.size), 1450)
-    repeats = np.inf if crowd.size <= count and crowd.starts.max(initial=0) <= 3 else 1
+    repeats = np.inf if lasting else 1
     crowd.send(
         sizes,
         count=repeats,
@@ -142,7 +141,7 @@ def collector(scene: Scene) -> None:
 
 
 def peers(scene: Scene) -> None:
-    """A peer-to-peer node, a tracker or a STUN server: short exchanges with strangers, in messages of many sizes."""
+    """A peer-to-peer node, a tracker or a STUN server: short messages of many sizes, from strangers."""
     dice = scene.dice
     rate = dice.between(10, 5000)
     crowd = scene.arrivals(UDP, rate, 3)

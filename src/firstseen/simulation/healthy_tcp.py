@@ -42,7 +42,7 @@ def _mishaps(scene: Scene, rate: float, port: int, pool: float) -> None:
     def some(most: float, packets: float) -> Connections:
         return _clients(scene.arrivals(TCP, rate * dice.between(0.003, most), packets), port, pool)
 
-    failed = some(0.12, 3)
+    failed = some(0.1, 3)
     failed.retry(dice.mixture((1, 1, 2, 3, 5), failed.crowd.size))
     failed.crowd.send(failed.syn_size, 1e-4, SYN | ACK, count=dice.pick(0, 1, 1), reply=True)
     unused = some(0.2, 6).open()  # Browsers connect ahead of need.
@@ -86,7 +86,7 @@ def gateway(scene: Scene) -> None:
 def idle_connections(scene: Scene) -> None:
     """Push channels, brokers and mailboxes: many connections that only exchange keep-alives."""
     dice = scene.dice
-    count, beat = dice.between(50, 1e6), dice.between(2, 90)
+    count, beat = dice.between(50, 1e6), dice.between(0.8, 90)
     port = dice.pick(443, 443, 80, 1883, 993, dice.service_port())
     pool, size = count * dice.between(0.7, 20), dice.pick(dice.between(62, 130), dice.between(62, 500))
     if scene.warm:
@@ -98,6 +98,8 @@ def idle_connections(scene: Scene) -> None:
                 crowd.send(old.bare_size, old.clock + reply * 1e-4, ACK, count=100, every=beat, reply=reply)
         else:
             old.ask(size, times=100, every=beat, answer=dice.between(2, 300))
+        if beat < 8 and dice.chance(0.4):
+            return
     joining = scene.arrivals(TCP, count / dice.between(5, 600), 8 + 30 / beat)
     new = _clients(joining, port, pool).open()
     new.ask(dice.between(100, 700), every=new.round_trip, answer=dice.between(4, 4000))
@@ -179,7 +181,6 @@ def outage(scene: Scene) -> None:
         refused = _clients(crowd, port, dice.whole(1, 20))
         refused.retry(1)
         crowd.send(40, 1e-4, RST | ACK, reply=True)
-    elif scene.sampling == 1:  # Sampling hides the retries, which are all that tells it from a flood.
-        scene.warm = True
-        crowd = scene.arrivals(TCP, dice.between(3, 300), 4, 16)
+    elif scene.sampling == 1 and scene.seconds > 4:  # The retries are all that tells it from a flood.
+        crowd = scene.arrivals(TCP, dice.between(3, 50), 4, 16)
         _clients(crowd, port, dice.between(1, 1e4)).retry(dice.mixture((3, 4, 5), crowd.size))

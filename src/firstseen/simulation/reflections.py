@@ -41,6 +41,9 @@ def amplification(scene: Scene, service: Service) -> None:
     reflectors = attackers(crowd, dice.between(15, 100_000))
     crowd.connect(reflectors, service.port, ports)
     # A reflector always gives the same answer, and some attacks find only one kind of reflector.
+    # Where no healthy host hears much from the port, a reflection of any size is still that attack.
+    odd = service.port not in (53, 123) and dice.chance(0.3)
+    service = service._replace(sizes=(50, 2500)) if odd else service
     usual = dice.between(*service.sizes)
     sizes = dice.pick(
         usual, usual * dice.each_between(0.85, 1.15, 256), dice.each_between(*service.sizes, 256)

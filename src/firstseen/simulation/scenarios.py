@@ -40,7 +40,7 @@ ATTACKS = {
     "syn-flood": Attack(floods.syn_flood, (State.HALF_OPEN, State.BARE)),
     "synack-reflection": Attack(reflections.synack_reflection, (State.STRAY_REPLY, State.BARE)),
     "ack-flood": Attack(floods.ack_flood, (State.STRAY_ACK,)),
-    "udp-flood": Attack(floods.udp_flood, (State.UNANSWERED,)),
+    "udp-flood": Attack(floods.udp_flood, (State.UNANSWERED, State.TUNNEL)),
     "icmp-flood": Attack(floods.icmp_flood, (State.ICMP,)),
     "fragment-flood": Attack(floods.fragment_flood, (State.FRAGMENT,)),
     "connection-flood": Attack(floods.connection_flood, (State.EMPTY, State.BARE), False),
@@ -71,7 +71,9 @@ def _add_background(scene: Scene) -> None:
     attack = sum(
         len(part) * crowd.flow_weight * crowd.packet_weight for crowd in scene.crowds for part in crowd.parts
     )
-    rate = max(attack * scene.sampling / scene.seconds, 1) * dice.between(0.01, 12)
+    rate = max(attack * scene.sampling / scene.seconds, 1) * dice.pick(
+        dice.between(0.01, 1), dice.between(1, 15)
+    )
     scene.warm, scene.budget = dice.chance(0.5), 500
     if dice.chance(0.75):
         healthy_tcp.web(scene, min(rate / 25, 100_000))

@@ -18,7 +18,14 @@ HEAD_BYTES = 1 << 16
 MAX_EXPANSION = 1000
 """Past the first 256 MiB, plain bytes may be this many times the stored ones."""
 
-_DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, IsalError, zstd.ZstdError)
+_DAMAGE: tuple = (
+    EOFError,
+    OSError,
+    lzma.LZMAError,
+    zlib.error,
+    IsalError,
+    zstd.ZstdError,
+)
 
 
 class _Counted(io.RawIOBase):

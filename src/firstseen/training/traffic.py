@@ -18,7 +18,8 @@ from firstseen.training.recipes import load_recipe
 from firstseen.training.train import train
 
 SCENARIOS_PER_KIND = 600
-"""Of each healthy kind. Attacks get two thirds as many, since nearly all of theirs cross a floor."""
+_LIKE_HEALTHY_TRAFFIC = ("syn-flood", "ack-flood", "udp-flood", "port-scan")
+"""Attacks with many forms and many healthy neighbours. They get more scenarios, and the others fewer."""
 FALSE_ALARMS = 0.002
 SEED = 0
 
@@ -39,7 +40,9 @@ def _rows_of(kind: str, view: str, seed: tuple[int, ...]) -> list[tuple[Rows, np
 
 
 def simulate_rows(each: int = SCENARIOS_PER_KIND) -> Simulated:
-    planned = plan(list(HEALTHY), each, SEED) + plan(list(ATTACKS), 2 * each // 3, SEED)
+    planned = plan(list(HEALTHY), each, SEED)
+    for kind in ATTACKS:
+        planned += plan([kind], 3 * each if kind in _LIKE_HEALTHY_TRAFFIC else 3 * each // 4, SEED)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         made = list(pool.map(_rows_of, *zip(*planned, strict=True), chunksize=100))
     parts = [part for parts in made for part in parts]
