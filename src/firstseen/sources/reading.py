@@ -29,7 +29,7 @@ class Reading:
     rows: int = 0
     """Every row or record of a log, skipped ones too."""
     joined: int = 0
-    """Rows that became the other direction of a flow."""
+    """Rows that were merged into another's flow, as its other direction is."""
     skipped: Counter[str] = field(default_factory=Counter)
     """Keyed by a plural noun phrase, such as "frames that are not IP"."""
     notes: list[str] = field(default_factory=list)

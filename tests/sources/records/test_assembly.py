@@ -83,6 +83,12 @@ def test_without_flags_the_host_that_is_left_unanswered_is_the_client():
     assert assemble(*answers, *probes)["src_port"].tolist() == [2000] * 60
 
 
+def test_icmp_that_is_reported_packet_by_packet_is_one_flow_a_second():
+    ping, pong = ((CLIENT[0], 8), (SERVER[0], 0)), ((SERVER[0], 0), (CLIENT[0], 0))
+    flows = assemble(*(half(*ends, start=n / 4, protocol=ICMP) for n in range(6) for ends in (ping, pong)))
+    assert flows[["src_port", "src_packets", "dst_packets"]].tolist() == [(8, 4, 4), (8, 2, 2)]
+
+
 def test_halves_of_other_sensors_stay_apart():
     assert len(assemble(half(CLIENT, SERVER, SYN), half(SERVER, CLIENT, SYN | ACK, sensor=1))) == 2
 

@@ -76,6 +76,18 @@ def _merge(kept: FlowRecord, other: FlowRecord, is_client: bool) -> None:
         swap_sides(kept)
 
 
+@step
+def _add_message(kept: FlowRecord, other: FlowRecord, is_reply: bool) -> None:
+    """nfpcapd makes a record of each ICMP packet, so one flood would look like thousands of flows."""
+    kept["end"] = max(kept["end"], other["end"])
+    if is_reply:
+        kept["dst_packets"] += other["src_packets"]
+        kept["dst_bytes"] += other["src_bytes"]
+    else:
+        kept["src_packets"] += other["src_packets"]
+        kept["src_bytes"] += other["src_bytes"]
+
+
 @kernel
 def join_halves(flows: np.ndarray, order: np.ndarray, table: np.ndarray, kept: np.ndarray) -> None:
     """Merges each one-way record with the last unmatched one of the other direction, if that is near in time.
@@ -94,13 +106,15 @@ def join_halves(flows: np.ndarray, order: np.ndarray, table: np.ndarray, kept: n
         while table[slot] >= 0 and _ends(flows[table[slot]])[1] != key:
             slot = (slot + 1) & (len(table) - 1)
         earlier = flows[max(table[slot], 0)]
-        opposite = table[slot] >= 0 and not earlier["dst_packets"] and _ends(earlier)[0] != src
-        near = flow["start"] <= earlier["end"] + MAX_REPLY_GAP
-        if opposite and near and earlier["sampling"] == flow["sampling"]:
+        alike = table[slot] >= 0 and earlier["sampling"] == flow["sampling"]
+        opposite, near = _ends(earlier)[0] != src, flow["start"] <= earlier["end"] + MAX_REPLY_GAP
+        kept[index] = False
+        if alike and opposite and near and not earlier["dst_packets"]:
             _merge(earlier, flow, _is_client(earlier, flow, sent))
-            kept[index] = False
+        elif alike and is_icmp(flow) and flow["end"] // SECOND == earlier["start"] // SECOND:
+            _add_message(earlier, flow, opposite)
         else:
-            table[slot] = index
+            table[slot], kept[index] = index, True
 
 
 @step
