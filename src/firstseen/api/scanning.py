@@ -91,8 +91,12 @@ class Scanner:
     reading: Reading = field(default_factory=Reading)
     on_model: Callable[[str], None] = lambda name: None
     on_verdicts: Callable[[Columns], None] | None = None
+    cluster: str | None = None
+    """The address of a Dask scheduler."""
 
     def scan(self, paths: Sequence[Path]) -> TrafficScan | TableScan:
+        if self.cluster is not None:
+            return self._scan_on_cluster(self.cluster, paths)
         if len(paths) == 1 and _is_pipe(paths[0]):
             with open_stream(paths[0], self.reading.on_progress) as stream:
                 if _is_table(stream):
@@ -126,6 +130,16 @@ class Scanner:
     def _scan_traffic(self, batches: Iterable) -> TrafficScan:
         pipeline = self.pipeline()
         return TrafficScan(run(pipeline, batches), pipeline)
+
+    def _scan_on_cluster(self, address: str, paths: Sequence[Path]) -> TrafficScan:
+        from firstseen.cluster.connection import connect
+        from firstseen.cluster.scan import run_on
+
+        if _are_tables(paths):
+            raise InputError("--cluster is for captures and flow logs, and the input is a table")
+        pipeline = self.pipeline()
+        with connect(address) as cluster:
+            return TrafficScan(run_on(cluster, pipeline, paths, self.reading), pipeline)
 
     def _scan_tables(self, inputs: Sequence[Path | Stream]) -> TableScan:
         from firstseen.sources.tables.read import read_into

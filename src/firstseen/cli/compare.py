@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from firstseen.cli.cluster_option import ClusterOption, spreading
 from firstseen.cli.options import Inputs
 from firstseen.cli.table_options import (
     BenignLabel,
@@ -14,7 +15,6 @@ from firstseen.cli.table_options import (
     LabelColumn,
     Seeds,
     describe_table,
-    map_with_progress,
     showing_stages,
 )
 from firstseen.outputs.terminal import note
@@ -34,6 +34,7 @@ def compare(
     benign_label: BenignLabel = None,
     ignore: Ignore = None,
     keep: Keep = None,
+    cluster: ClusterOption = None,
     workspace: Annotated[str | None, Parameter(show=False)] = None,
 ) -> None:
     """Compare recipes at finding and learning withheld labels.
@@ -71,7 +72,7 @@ def compare(
         alike = Choices(label_column, benign_label, classes=tuple(set(table.labels.tolist())))
         scored = read_into(test, {table.rows.schema: alike}).labelled()
     comparison = Comparison(table, scored, chosen, withheld_sets(table, withhold), seeds, false_alarms)
-    with showing_stages("Comparing") as show:
-        grids = record_comparison(comparison, output, map_with_progress(show))
+    with showing_stages("Comparing") as show, spreading(cluster, show) as spread:
+        grids = record_comparison(comparison, output, spread)
     print_grids(grids)
     note(f"Wrote {output}. No workspace was used.")

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from firstseen.cli.table_options import Seeds, map_with_progress, require_writable, showing_stages
+from firstseen.cli.cluster_option import ClusterOption, spreading
+from firstseen.cli.table_options import Seeds, require_writable, showing_stages
 from firstseen.outputs.terminal import note, paragraph, say
 
 
@@ -17,6 +18,7 @@ def reproduce(
     data: Annotated[Path, Parameter(metavar="DIR")],
     seeds: Seeds = 3,
     report: Annotated[Path | None, Parameter(metavar="FILE.html")] = None,
+    cluster: ClusterOption = None,
 ) -> None:
     """Rerun a paper's experiments.
 
@@ -38,9 +40,10 @@ def reproduce(
     from firstseen.studies.study import HOW_JUDGED, HOW_TO_READ
 
     require_writable([], report)
+    data = data.absolute()  # Workers run in folders of their own.
     chosen = import_module(f"firstseen.studies.{study}").study(data, seeds)
-    with showing_stages("Reproducing") as show:
-        findings = chosen.run(map_with_progress(show))
+    with showing_stages("Reproducing") as show, spreading(cluster, show, data) as spread:
+        findings = chosen.run(spread)
     figures = chosen.figures(findings)
     introduction = f"{chosen.introduction} Seeds: {seeds}. {HOW_TO_READ} {HOW_JUDGED}"
     if report:

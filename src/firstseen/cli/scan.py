@@ -11,6 +11,7 @@ from cyclopts import Parameter
 from firstseen.api.options import as_networks
 from firstseen.api.scanning import Scanner, TableScan, TrafficScan, make_reading
 from firstseen.api.workspace import Workspace
+from firstseen.cli.cluster_option import ClusterOption
 from firstseen.cli.options import Inputs, Own, Sampling, Since, Until, WorkspaceOption, protect_inputs
 from firstseen.cli.reporting import account, announce, showing_progress
 from firstseen.errors import InputError
@@ -35,6 +36,7 @@ def scan(
     since: Since = None,
     until: Until = None,
     sampling: Sampling = None,
+    cluster: ClusterOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Find attacks in captures, flow logs or tables.
@@ -58,7 +60,7 @@ def scan(
     """
     protect_inputs(inputs, verdicts, report)
     scanner = Scanner(None, model, as_networks(own or ()), make_reading(since, until, sampling))
-    location = locate(workspace)
+    scanner.cluster, location = cluster, locate(workspace)
     record = not no_record and _may_record(location)
     with ExitStack() as stack:
         store = stack.enter_context(Workspace(location)) if record or location.exists else None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
@@ -13,7 +13,6 @@ from firstseen.outputs.terminal import counted, err, note, progress_bar
 
 if TYPE_CHECKING:
     from firstseen.sources.tables.table import Table
-    from firstseen.studies.study import Map
 
 LabelColumn = Annotated[
     str | None, Parameter(metavar="NAME", help="The column of labels, if it is not named like one.")
@@ -76,12 +75,3 @@ def showing_stages(description: str) -> Iterator[Callable[[str, int, int], None]
                 note(stage)
 
         yield report
-
-
-def map_with_progress(show: Callable[[str, int, int], None]) -> "Map":
-    def spread(function: Callable[[Any], Any], jobs: Any) -> Iterator[Any]:
-        for done, job in enumerate(jobs):
-            show(f"Run {done + 1} of {len(jobs)}", done, len(jobs))
-            yield function(job)
-
-    return spread

@@ -1,0 +1,1 @@
+"""Scans and studies on the workers of a Dask cluster."""

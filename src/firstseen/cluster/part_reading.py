@@ -1,0 +1,90 @@
+"""Reading some of an archive's files as a plain scan would, and adding up the accounts of that."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from firstseen.cluster.archive import File, look_into
+from firstseen.flows.schema import FlowBatch
+from firstseen.sources.captures.frames import is_capture
+from firstseen.sources.captures.taps import Taps
+from firstseen.sources.inputs import _batches, _in_range, is_traffic
+from firstseen.sources.logs.rotation import sensor_name
+from firstseen.sources.reading import Reading
+
+
+@dataclass
+class PartReading(Reading):
+    """A worker opens files by their absolute paths, and names things after the paths that were given."""
+
+    file: File | None = None
+    records: int = 0
+    stored_bytes: int = 0
+    numbers: dict[str, int] = field(default_factory=dict)
+    """The sensors that were met, in that order. `sensors` begins as a guess at the whole scan's."""
+    last_files: dict[int, File | None] = field(default_factory=dict)
+    """The latest capture of each sensor."""
+    complete_until: int = 0
+
+    @classmethod
+    def like(cls, reading: Reading, sensors: Sequence[str] = ()) -> "PartReading":
+        return cls(reading.since, reading.until, reading.sampling, sensors=list(sensors))
+
+    def sensor(self, name: str) -> int:
+        if self.file and name == sensor_name(str(self.file.path)):
+            name = sensor_name(str(self.file.given))
+        return self.numbers.setdefault(name, super().sensor(name))
+
+    def note(self, text: str) -> None:
+        super().note(self.file.as_given(text) if self.file else text)
+
+    def start_afresh(self) -> None:
+        """Forgets the account of files that another part answers for."""
+        self.files = self.packets = self.rows = self.joined = self.records = self.stored_bytes = 0
+        self.skipped.clear()
+        self.notes.clear()
+
+    def read(self, file: File, taps: Taps) -> Iterator[FlowBatch]:
+        self.file = file
+        with file.open() as stream:
+            if is_capture(stream.head):
+                yield from self.in_range(taps.read(stream))
+                self.files += 1
+            elif file.named or is_traffic(stream):
+                yield from self.in_range(_batches([stream], self, whole_flows=False))
+            else:
+                self.skip("files that hold no traffic", 1)
+        self.file = None
+        self.stored_bytes += file.size
+
+    def in_range(self, batches: Iterator[FlowBatch]) -> Iterator[FlowBatch]:
+        for batch in batches:
+            if len(batch.flows):
+                self.last_files[int(batch.flows["sensor"][0])] = self.file
+            self.complete_until = batch.complete_until or self.complete_until
+            batch = _in_range(batch, self)
+            self.records += len(batch.flows)
+            yield batch
+
+    def sensors_after(self, earlier: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys([*earlier, *self.numbers]))
+
+    def is_numbered_after(self, earlier: Sequence[str]) -> bool:
+        """Whether its sensors have the numbers that they get in a scan that has met the earlier ones."""
+        true = {name: number for number, name in enumerate(self.sensors_after(earlier))}
+        return self.numbers.items() <= true.items()
+
+    def add_to(self, whole: Reading) -> None:
+        whole.files += self.files
+        whole.packets += self.packets
+        whole.rows += self.rows
+        whole.joined += self.joined
+        whole.skipped.update(self.skipped)
+        for name in self.numbers:
+            whole.sensor(name)
+        for text in self.notes:
+            whole.note(text)
+        whole.on_progress(self.stored_bytes)
+
+
+def survey(files: list[File]) -> list[File]:
+    return [look_into(file, PartReading(live=True, file=file)) for file in files]
