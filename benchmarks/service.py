@@ -8,13 +8,15 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from ipaddress import ip_network
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
 import numpy as np
+from sqlalchemy import select
 
 from benchmarks import capture_inputs, export_datagrams
 from benchmarks import service_traffic as traffic
@@ -29,6 +31,9 @@ from firstseen.simulation.demo import demo_captures
 from firstseen.simulation.scene import in_time_order
 from firstseen.sources.exports.collector import Collector
 from firstseen.sources.reading import Reading
+from firstseen.workspace.packing import to_microseconds
+from firstseen.workspace.recording import address_range
+from firstseen.workspace.tables import incident_details, incidents
 
 PHASES = (0.05, 0.3, 0.55, 0.8, 0.95)
 """Where in its second a flood begins. Seconds are judged whole, so this matters."""
@@ -87,15 +92,20 @@ def delay_row(name, delays):
     return name, f"{len(found)} of {len(delays)}", *figures
 
 
-def delays_from_packets(flood, rate):
+def delays_from_packets():
+    """One watch meets all the floods, each at a target of its own."""
     with watching() as watch:
-        begin = int(time.time()) + 3
-        starts = {f"192.0.{number}.80": begin + 1 + number + phase for number, phase in enumerate(PHASES)}
-        parts = [flood(target, start, 7, rate) for target, start in starts.items()]
-        write_in_real_time(watch, in_time_order([*parts, traffic.visits("192.0.0.80", begin, 13)]))
+        begin, starts = int(time.time()) + 4, {}
+        parts = [traffic.visits("10.0.0.80", begin, 13)]
+        for kind, ((name, flood), rate) in enumerate(product(FLOODS, (2000, 20_000))):
+            ours = {f"10.{kind}.{n}.80": begin + 1 + n + phase for n, phase in enumerate(PHASES)}
+            parts += [flood(target, start, 6, rate) for target, start in ours.items()]
+            starts[f"{name} flood, {rate:,} packets/s, by pipe"] = ours
+        write_in_real_time(watch, in_time_order(parts))
         opened = {event["target"]: at for at, event in reversed(watch.events)}
         finish(watch)
-    return [opened[target] - start if target in opened else None for target, start in starts.items()]
+    for title, ours in starts.items():
+        yield delay_row(title, [opened[it] - start if it in opened else None for it, start in ours.items()])
 
 
 def delay_from_sflow(flood, rate, phase):
@@ -118,10 +128,9 @@ def delay_from_sflow(flood, rate, phase):
 
 
 def delays():
+    yield from delays_from_packets()
     delay_from_sflow(traffic.ntp_flood, 1e6, 0)  # Loads the compiled code, as a watch does when it starts.
     for name, flood in FLOODS:
-        for rate in (2000, 20_000):
-            yield delay_row(f"{name} flood, {rate:,} packets/s, by pipe", delays_from_packets(flood, rate))
         for rate in (200_000, 2_000_000):
             title = f"{name} flood, {rate:,} packets/s, sFlow at 1 in {SFLOW_ONE_IN:,}, replayed clock"
             yield delay_row(title, [delay_from_sflow(flood, rate, phase) for phase in PHASES])
@@ -188,25 +197,39 @@ def memory_over_a_day():
 
 
 def fill(folder, count):
-    """Copies of the demo's incidents, with their evidence, at other targets over the last 90 days."""
+    """Copies of the demo's named incidents, with their evidence, at other targets over the last 90 days."""
     with Workspace(folder) as workspace:
-        found = workspace.scan(demo_captures()[0])
-        known, now = [it for it in found if it.attack != "unknown"], datetime.now(UTC)
-        for first in range(len(found), count, 1000):
-            copies = []
-            for number in range(first, min(first + 1000, count)):
-                start = now - timedelta(days=90 * (1 - number / count))
-                place = {
-                    "id": f"{number:08x}",
-                    "target": f"10.{number >> 16}.{number >> 8 & 255}.{number & 255}",
-                }
-                copies.append(
-                    replace(
-                        known[number % len(known)], start=start, end=start + timedelta(seconds=8), **place
-                    )
-                )
-            workspace.incidents.record(copies)
+        found, now = workspace.scan(demo_captures()[0]), datetime.now(UTC)
+        with workspace.database.write() as connection:
+            named = (
+                select(incidents, incident_details)
+                .join(incident_details)
+                .where(incidents.c.attack != "unknown")
+            )
+            originals = [row._asdict() for row in connection.execute(named)]
+            for first in range(len(found), count, 1000):
+                numbers = range(first, min(first + 1000, count))
+                copies = [
+                    moved(originals[n % len(originals)], n, now - timedelta(90 - 90 * n / count))
+                    for n in numbers
+                ]
+                for table in (incidents, incident_details):
+                    keys = table.c.keys()
+                    connection.execute(table.insert(), [{key: it[key] for key in keys} for it in copies])
         return found[-1].id, workspace.discover()[0].id
+
+
+def moved(row, number, start):
+    target, end = ip_network((10 << 24) + number), start + timedelta(seconds=8)
+    names = {"id": f"{number:08x}", "target": str(target[0])}
+    addresses = dict(zip(("first_address", "last_address"), address_range(target), strict=True))
+    summary = row["summary"] | names | {"start": start.isoformat(), "end": end.isoformat()}
+    return (
+        row
+        | names
+        | addresses
+        | {"start": to_microseconds(start), "end": to_microseconds(end), "summary": summary}
+    )
 
 
 def page_times(folder, count):

@@ -1,7 +1,6 @@
 """A watch's only tie to the workspace. On its own thread, so detection goes on while the database is away."""
 
 import json
-import sqlite3
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +8,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from firstseen.api.workspace import Workspace
-from firstseen.errors import FirstseenError
 from firstseen.incidents.incident import SEVERITIES, Incident
 from firstseen.model.detector import Detector
 from firstseen.pipeline.local import LocalKnowledge
@@ -107,8 +105,8 @@ class Keeper:
         for step in steps:
             try:
                 step()
-            except (FirstseenError, sqlite3.Error) as error:
-                trouble = str(error)
+            except Exception as error:  # Whatever fails, the other steps and the next round must come.
+                trouble = str(error) or repr(error)
                 if isinstance(error, UnavailableError):
                     break
         self._failures += bool(trouble)

@@ -151,7 +151,7 @@ def test_a_reflection_filter_takes_the_vector_and_not_the_users(tool, tmp_path):
     expression = format_rules(plan_rules(incident), "bpf")
     assert packets_taken(tool, tmp_path / "attack", expression) >= 0.95 * len(attack)
     assert packets_taken(tool, tmp_path / "others", expression) == 0
-    assert "Matched 0.0% of the target's other packets" in format_rules(plan_rules(incident), "nftables")
+    assert "Matched 0.0% of the target's other traffic" in format_rules(plan_rules(incident), "nftables")
 
 
 @pytest.mark.parametrize(

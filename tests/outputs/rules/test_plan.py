@@ -27,8 +27,8 @@ def test_a_clean_match_is_dropped_and_says_what_it_took():
     (rule,) = plan_rules(incident_with([flows(45, 500), flows(5, 9)], [flows(40, 53)])).rules
     assert rule.notes == [
         "Drop.",
-        "Matched 90.0% of the attack's packets (50 flows sampled).",
-        "Matched 0.0% of the target's other packets (40 flows sampled).",
+        "Matched 90.0% of the attack (50 flows sampled).",
+        "Matched 0.0% of the target's other traffic (40 flows sampled).",
     ]
 
 

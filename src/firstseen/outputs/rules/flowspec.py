@@ -1,6 +1,5 @@
 """BGP FlowSpec (RFC 8955 and 8956), as commands for GoBGP and ExaBGP."""
 
-import shlex
 from collections.abc import Iterator
 from ipaddress import ip_network
 
@@ -56,7 +55,7 @@ def gobgp_lines(plan: Plan) -> Iterator[str]:
     for rule in plan.rules:
         yield from (f"# {line}" for line in rule.notes)
         components = _components(rule.match, "==", list(_FLAGS.values()))
-        fields = [f"{name} {shlex.quote(' '.join(values))}" for name, values in components.items()]
+        fields = [f"{name} '{' '.join(values)}'" for name, values in components.items()]
         for prefixes, action in _routes(plan, rule):
             match = " ".join(prefixes + fields)
             yield f"{command} add match {match} then {action}"

@@ -51,7 +51,7 @@ def _plain(text: str) -> str:
 
 
 def _taken(matches: Sequence[Match], flows: np.ndarray, allow: Sequence[Network]) -> float:
-    """The share of the flows' packets that the matches take."""
+    """The share of the packets that is in flows which the matches touch."""
     senders = [to_address(*halves) for halves in flows[["src_high", "src_low"]].tolist()]
     spared = np.array([any(sender in network for network in allow) for sender in senders], bool)
     taken = np.logical_or.reduce([matching(match, flows) for match in matches]) & ~spared
@@ -66,11 +66,11 @@ def _coverage(incident: Incident, matches: Sequence[Match], allow: Sequence[Netw
     if sampled >= MIN_SAMPLE_FLOWS:
         shares = [_taken(matches, vector.sample, allow) for vector in vectors]
         share = float(np.average(shares, weights=[max(vector.peak_pps, 1) for vector in vectors]))
-        attack = f"Matched {share:.1%} of the attack's packets ({sampled} flows sampled)."
+        attack = f"Matched {share:.1%} of the attack ({sampled} flows sampled)."
     if others < MIN_SAMPLE_FLOWS:
         return [attack, f"Too few of the target's other flows were sampled to tell their share ({others})."]
     share = _taken(matches, incident.bystanders, allow)
-    return [attack, f"Matched {share:.1%} of the target's other packets ({others} flows sampled)."]
+    return [attack, f"Matched {share:.1%} of the target's other traffic ({others} flows sampled)."]
 
 
 def _is_broad(match: Match) -> bool:

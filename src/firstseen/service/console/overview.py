@@ -51,6 +51,13 @@ class Stretch:
         return np.arange(self.since, self.until, self.step)
 
 
+def open_ids(database: Database) -> list[str]:
+    """Newest first. Sorting here spares the database a walk through the closed ones in their order."""
+    with database.read() as connection:
+        found = connection.execute(select(incidents.c["start", "id"]).where(incidents.c.open)).all()
+    return [id for _, id in sorted(found, reverse=True)]
+
+
 def last_end(latest: list[Summary], default: int) -> int:
     return max((to_microseconds(datetime.fromisoformat(it["end"])) for it in latest), default=default)
 

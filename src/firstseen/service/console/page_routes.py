@@ -12,7 +12,6 @@ from firstseen.service.console.desk import AtDesk, IncidentQuery
 from firstseen.service.console.rendering import render
 from firstseen.service.live.source import wall_time
 from firstseen.workspace.database import NotFoundError
-from firstseen.workspace.incidents import IncidentFilter
 from firstseen.workspace.unknown_traffic import TRAFFIC
 
 router = APIRouter(include_in_schema=False)
@@ -24,8 +23,9 @@ PAGE_ROWS, LATEST_ROWS, CANDIDATE_INCIDENTS = 50, 8, 10
 def show_overview(desk: AtDesk, request: Request, span: overview.Span | None = None) -> Response:
     workspace, watches, now = desk.workspace, desk.watches(), wall_time()
     is_live = any(watch.state(now) == "running" for watch in watches)
-    still_open = workspace.incidents.page(IncidentFilter(open=True), LATEST_ROWS)
-    latest = list({it["id"]: it for it in still_open + workspace.incidents.page(limit=LATEST_ROWS)}.values())
+    open_ids = overview.open_ids(workspace.database)
+    latest = [workspace.incidents.summary(id) for id in open_ids[:LATEST_ROWS]]
+    latest += [incident for incident in workspace.incidents.page(limit=LATEST_ROWS) if not incident["open"]]
     # With nothing watching, what there is to see is the last scan, whenever that was recorded.
     until = now if is_live else overview.last_end(latest, now)
     span = span or ("1h" if is_live else overview.span_to_show(latest, until))
@@ -40,7 +40,7 @@ def show_overview(desk: AtDesk, request: Request, span: overview.Span | None = N
         until=to_datetime(until),
         watches=watches,
         stale=desk.stale(),
-        open_count=workspace.incidents.count(IncidentFilter(open=True)),
+        open_count=len(open_ids),
         incident_count=workspace.incidents.count(),
         candidate_count=len(workspace.candidates.list()),
         version=workspace.models.active_version(),

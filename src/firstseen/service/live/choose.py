@@ -9,15 +9,14 @@ from firstseen.errors import InputError
 from firstseen.flows.addresses import Network
 from firstseen.service.live.pipe import PipeSource
 from firstseen.service.live.source import Inlet, Source
-from firstseen.sources.captures.frames import is_capture
 from firstseen.sources.reading import Reading
 from firstseen.sources.streams import open_stream
 
 
 def _can_grow(path: Path) -> bool:
-    """A plain text log is followed. A capture or a compressed file is read to its end."""
+    """A plain text log is followed. A capture, or any other binary or compressed file, is read to its end."""
     with open_stream(path) as stream, path.open("rb") as file:
-        return not is_capture(stream.head) and file.read(len(stream.head)) == stream.head
+        return b"\0" not in stream.head.lstrip(b"\0") and file.read(len(stream.head)) == stream.head
 
 
 def open_source(
