@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import firstseen
 from firstseen.errors import InputError
 
 try:
@@ -25,6 +24,8 @@ CONNECT_SECONDS = 5
 DESERTED_SECONDS = 60
 """How long work in progress waits for a worker, once all have gone."""
 _POLL_SECONDS = 2
+_VERSION_NAME = "firstseen:__version__"
+_VERSION: str = pkgutil.resolve_name(_VERSION_NAME)
 
 
 class Cluster:
@@ -41,10 +42,10 @@ class Cluster:
         except TimeoutError:
             raise InputError(f"{self._address} has no workers: run `dask worker {self._address}`") from None
         # The question goes through the standard library, which a worker has whatever else it lacks.
-        versions = self._client.run(pkgutil.resolve_name, "firstseen:__version__", on_error="return")
+        versions = self._client.run(pkgutil.resolve_name, _VERSION_NAME, on_error="return")
         for worker, version in versions.items():
             if not isinstance(version, OSError):  # That one has just left.
-                _require_version(f"the worker {worker}", version, firstseen.__version__)
+                _require_version(f"the worker {worker}", version, _VERSION)
 
     def require_visible(self, paths: Sequence[Path]) -> None:
         sizes = {path.absolute(): path.stat().st_size if path.is_file() else 0 for path in paths}
@@ -59,9 +60,7 @@ class Cluster:
         """Arguments may be futures. A lost worker's tasks, and the results that it held, are redone."""
         key = f"{function.__name__.strip('_')}-{os.urandom(8).hex()}"
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # Dask's hint at large tasks.
-            return self._client.submit(
-                _checked, firstseen.__version__, function, *arguments, key=key, priority=priority
-            )
+            return self._client.submit(_checked, _VERSION, function, *arguments, key=key, priority=priority)
 
     def result(self, future: Future) -> Any:
         manned = time.monotonic()
@@ -89,7 +88,7 @@ def _require_version(worker: str, found: object, wanted: str) -> None:
 
 
 def _checked(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    _require_version("a worker that joined late", firstseen.__version__, version)
+    _require_version("a worker that joined late", _VERSION, version)
     return function(*arguments)
 
 

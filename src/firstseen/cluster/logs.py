@@ -19,7 +19,7 @@ from firstseen.pipeline.pipeline import recorded_steps
 from firstseen.sources.captures.taps import Taps
 from firstseen.sources.reading import Reading
 
-PART_BYTES = 1 << 27
+PART_BYTES = 1 << 28
 """As stored. A part's flows are held in a worker's memory."""
 _PARTS_AHEAD_PER_THREAD = 2
 _FIRST = 1e6
