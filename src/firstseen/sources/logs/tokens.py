@@ -4,9 +4,6 @@ Nothing is copied and other fields are only stepped over, which is what lets a s
 `spans[field, row]` is a start and an end. Field 0 is the whole row, and a wanted field is 1 or more.
 """
 
-# Compiled, a test for membership in a tuple is a loop.
-# ruff: noqa: SIM109
-
 import numpy as np
 
 from firstseen.compiled import kernel, step
