@@ -1,6 +1,6 @@
 """Times `discover` and `learn` on full stores, as whole processes: `python -m benchmarks.loop`.
 
-The traffic and one table are simulated. With --data, NSL-KDD is a fourth case.
+The traffic and one table are simulated. With --data, NSL-KDD is a third case.
 Beside a table's `learn` stands training from scratch on the old rows and the new.
 """
 
@@ -96,17 +96,15 @@ def measure(name, fill):
 
 
 def main():
-    cases = {
-        "short-incidents": partial(fill_with_incidents, 1),
-        "long-incidents": partial(fill_with_incidents, 100),
-    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
-    parser.add_argument("--only", nargs="+", choices=[*cases, "table", "nsl-kdd"])
-    arguments = parser.parse_args()
-    cases |= {"table": simulated_table} | (
-        {"nsl-kdd": partial(nsl_kdd, arguments.data)} if arguments.data else {}
+    parser.add_argument(
+        "--incidents", type=int, default=5000, help="that fill the store; 50000 is the worst case"
     )
+    arguments = parser.parse_args()
+    traffic = partial(fill_with_incidents, FULL // arguments.incidents)
+    cases = {f"{arguments.incidents:,} incidents": traffic, "A simulated table": simulated_table}
+    cases |= {"NSL-KDD": partial(nsl_kdd, arguments.data)} if arguments.data else {}
     print_table(
         "Discovering and learning on a full store",
         [
@@ -121,7 +119,7 @@ def main():
             "MB",
             "Retraining, s",
         ],
-        (measure(name, fill) for name, fill in cases.items() if name in (arguments.only or cases)),
+        (measure(name, fill) for name, fill in cases.items()),
     )
 
 

@@ -48,9 +48,10 @@ class Postgres:
         self._run("pg_ctl", "stop", "-m", "immediate")
 
     def new_url(self):
+        """An empty SQL schema, which is far quicker to make and remove than a database."""
         name = f"workspace{next(self._names)}"
-        self._run("createdb", name)
-        return f"postgresql://analyst:{PASSWORD}@/{name}?host={self.folder}"
+        self._run("psql", "postgres", "-c", f"CREATE SCHEMA {name}")
+        return f"postgresql://analyst:{PASSWORD}@/postgres?host={self.folder}&options=-csearch_path%3D{name}"
 
 
 @pytest.fixture(scope="session")
