@@ -5,10 +5,10 @@ Addresses, TTLs and capture lengths are never features. What a sensor cannot see
 
 import numpy as np
 
-from firstseen.cohorts.schema import SAMPLE_FLOWS, SOURCE_PORT, window_seconds
+from firstseen.cohorts.schema import ANY_PORT, SAMPLE_FLOWS, SOURCE_PORT, window_seconds
 from firstseen.cohorts.services import service_group
 from firstseen.flows import schema as flow
-from firstseen.flows.state import STATE_NAMES
+from firstseen.flows.state import STATE_NAMES, State
 from firstseen.rows import Rows, Schema
 
 MIN_REFLECTORS = 8
@@ -22,7 +22,7 @@ TRAFFIC = Schema(
         "source_port_spread", "port_spread", "low_source_port_share", "ephemeral_source_port_share",
         "low_port_share", "ephemeral_port_share",
         "new_share", "answered_share", "closed_share", "data_share", "fragmented_share",
-        "percent_of_target_packets", "percent_of_target_flows",
+        "percent_of_target_packets", "percent_of_target_flows", "percent_of_target_handshakes",
         "target_data_percent", "target_syn_percent", "target_sent_percent",
     ),
     categorical=("protocol", "service", "state", "reflector"),
@@ -100,6 +100,8 @@ def _size(windows: np.ndarray) -> dict[str, np.ndarray]:
     seconds = window_seconds(windows)
     packets, reports = windows["packets"], windows["target_flow_seconds"]
     received = np.maximum(windows["target_packets"], 1)
+    opens = np.isin(windows["state"], (State.HALF_OPEN, State.EMPTY, State.HELD))
+    handshakes = 100 * windows["flow_seconds"] / np.maximum(windows["target_opened"], 1)
     return {
         "packets_per_second": packets / seconds,
         "flows_per_second": windows["flows"] / seconds,
@@ -112,15 +114,14 @@ def _size(windows: np.ndarray) -> dict[str, np.ndarray]:
         # The model takes logarithms, and in percent a rare thing stays apart from an absent one.
         "percent_of_target_packets": 100 * packets / received,
         "percent_of_target_flows": 100 * windows["flow_seconds"] / reports,
+        "percent_of_target_handshakes": np.where(opens, np.minimum(handshakes, 100), np.nan),
         "target_data_percent": 100 * windows["target_with_data"] / reports,
         "target_syn_percent": 100 * windows["target_opened"] / reports,
         "target_sent_percent": 100 * windows["target_sent"] / (windows["target_sent"] + received),
     }
 
 
-def _categories(windows: np.ndarray, senders: np.ndarray) -> np.ndarray:
-    # A few senders with one source port are one tool, not reflectors.
-    ports = np.where((windows["port"] >= SOURCE_PORT) & (senders < MIN_REFLECTORS), -1, windows["port"])
+def _categories(windows: np.ndarray, ports: np.ndarray) -> np.ndarray:
     kinds, inverse = np.unique(
         np.column_stack([windows["protocol"], ports, windows["state"]]), axis=0, return_inverse=True
     )
@@ -139,5 +140,11 @@ def _categories(windows: np.ndarray, senders: np.ndarray) -> np.ndarray:
 def to_rows(windows: np.ndarray, samples: np.ndarray) -> Rows:
     """`samples` holds SAMPLE_FLOWS flow records for each window, padded with zeroed ones."""
     values = _shape(samples.reshape(-1, SAMPLE_FLOWS)) | _size(windows)
+    # A few senders with one source port are one tool, not reflectors.
+    one_tool = (windows["port"] >= SOURCE_PORT) & (values["senders"] < MIN_REFLECTORS)
+    ports = np.where(one_tool, ANY_PORT, windows["port"])
+    # A reflector's port is a category. Its range must not make a new service look like clients.
+    for name in ("low_source_port_share", "ephemeral_source_port_share"):
+        values[name] = np.where(ports >= SOURCE_PORT, np.nan, values[name])
     numbers = np.column_stack([values[name] for name in TRAFFIC.numeric]).astype(np.float32)
-    return Rows(TRAFFIC, numbers, _categories(windows, values["senders"]))
+    return Rows(TRAFFIC, numbers, _categories(windows, ports))

@@ -75,6 +75,8 @@ class Episode:
         alerts, calm = self.alerts + np.cumsum(alerting), self.calm + np.cumsum(~alerting)
         if self.state in CONNECTED:  # Connections pile up slowly, so a sudden change of mind is no news.
             decisive = decisive & (calm == 0)
+        if self.state == State.STRAY_ACK:  # In a sensor's first second, every old connection looks like one.
+            decisive = decisive & (alerts > 1)
         enough = decisive | (alerts >= np.maximum(MIN_ALERTS, 2 * np.minimum(calm, MAX_CALM)))
         concluded = (np.diff(seconds, append=seconds[-1]) > PAUSE_SECONDS) & (alerts > 2 * calm)
         if self.confirmed_at is None and np.any(enough | concluded):

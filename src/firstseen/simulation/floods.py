@@ -34,7 +34,7 @@ def _flood(scene: Scene, protocol: int, slowest: float, small: bool) -> tuple[Cr
     scan_like = small and pool < 12 and (sprayed or scene.addresses > 1)
     repeats = dice.pick(1, 1, 1, 1, dice.between(1.2, 4), dice.between(2, 30))
     crowd = scene.arrivals(
-        protocol, dice.between(_SLOWEST_SPRAY if scan_like else slowest, 3e6) / repeats, repeats
+        protocol, dice.between(max(slowest, _SLOWEST_SPRAY * scan_like), 3e6) / repeats, repeats
     )
     ports = (
         dice.forged_ports(crowd.size)
@@ -87,7 +87,8 @@ def syn_flood(scene: Scene) -> None:
 def ack_flood(scene: Scene) -> None:
     dice = scene.dice
     size = dice.pick(40, 40, 40, 52, dice.between(61, 1500))
-    crowd, repeats = _flood(scene, TCP, 100, small=size <= 60)
+    # A few thousand ACKs a second with timestamps are what idle connections send.
+    crowd, repeats = _flood(scene, TCP, 30_000 if size == 52 else 100, small=size <= 60)
     _repeat(crowd, size, dice.pick(ACK, ACK, PSH | ACK, FIN | ACK), min(repeats, 2))
     _answer_some(crowd, 40, RST)
 

@@ -22,11 +22,15 @@ def _dns(scene: Scene, rate: float, pool: float, outbound: bool) -> None:
     crowd.outbound = outbound
     ports = np.where(dice.some(dice.pick(0, 0, 0.02, 0.1), crowd.size), 53, dice.client_ports(crowd.size))
     crowd.connect(dice.senders(crowd.size, pool, networks=dice.pick(None, None, 4)), ports, 53)
-    spread = dice.between(1.03, 1.4)
+    one_name = dice.chance(0.15)  # Many servers are asked for little else.
+    spread = 1 if one_name else dice.between(1.03, 1.4)
     crowd.send(dice.between(60, 105) * dice.each_between(1 / spread, spread, crowd.size))
     short = dice.between(95, 330) * dice.each_between(0.7, dice.between(1, 2.2), crowd.size)
+    short = short[:1] if one_name else short
     signed = dice.each_between(400, dice.pick(900, 1260, 1260, 2200), crowd.size)
-    _answer(crowd, np.where(dice.some(dice.between(0.005, 0.4), crowd.size), signed, short))
+    _answer(
+        crowd, np.where(dice.some(0 if one_name else dice.between(0.005, 0.4), crowd.size), signed, short)
+    )
 
 
 def dns_server(scene: Scene, rate: float | None = None) -> None:
@@ -91,7 +95,7 @@ def media(scene: Scene) -> None:
     own_port = dice.service_port() if dice.chance(0.15) else dice.client_ports(crowd.size)
     crowd.connect(dice.senders(crowd.size, count * dice.between(0.05, 30) + 1), own_port, port)
     if dice.chance(0.25):  # One voice codec has one size (RFC 3551).
-        sizes, paces, jitter = dice.mixture((200, 200, 60, 110), crowd.size), 50.0, 0.0
+        sizes, paces, jitter = dice.mixture((200, 60, 110, dice.between(200, 1250)), crowd.size), 50.0, 0.0
     else:
         sizes = np.minimum(dice.between(70, 1000) * dice.each_between(0.6, 1.6, crowd.size), 1250)
         paces, jitter = pace * dice.each_between(0.3, 2, crowd.size), dice.between(0.15, 0.7)

@@ -183,4 +183,5 @@ def outage(scene: Scene) -> None:
         crowd.send(40, 1e-4, RST | ACK, reply=True)
     elif scene.sampling == 1 and scene.seconds > 4:  # The retries are all that tells it from a flood.
         crowd = scene.arrivals(TCP, dice.between(3, 50), 4, 16)
-        _clients(crowd, port, dice.between(1, 1e4)).retry(dice.mixture((3, 4, 5), crowd.size))
+        waiting = _clients(crowd, port, dice.between(1, 1e4))
+        waiting.retry(dice.mixture((3, 4, 5), crowd.size))

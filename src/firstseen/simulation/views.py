@@ -31,7 +31,9 @@ class View:
 
 def draw_view(name: str, dice: Dice) -> View:
     if name == "sampled":
-        return View(dice.chance(0.5), dice.whole(5, 8192), dice.chance(0.75), dice.chance(0.3))
+        return View(
+            dice.chance(0.5), dice.whole(4, dice.pick(40, 8192, 8192)), dice.chance(0.75), dice.chance(0.3)
+        )
     if name == "log":
         return View(dice.chance(0.35), log=True, flags=dice.chance(0.65))
     return View(one_way=name == "one-way")

@@ -20,7 +20,7 @@ from firstseen.training.train import train
 SCENARIOS_PER_KIND = 600
 _LIKE_HEALTHY_TRAFFIC = ("syn-flood", "ack-flood", "udp-flood", "port-scan")
 """Attacks with many forms and many healthy neighbours. They get more scenarios, and the others fewer."""
-FALSE_ALARMS = 0.002
+FALSE_ALARMS = 0.001
 SEED = 0
 
 

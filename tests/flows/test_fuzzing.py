@@ -1,0 +1,11 @@
+import os
+import subprocess
+import sys
+
+
+def test_damaged_frames_and_containers_read_nothing_out_of_bounds():
+    command = [sys.executable, "-W", "ignore", "-m", "benchmarks.fuzz_captures", "--cases", "300"]
+    result = subprocess.run(
+        command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True
+    )
+    assert (result.stderr, result.stdout.split()[0]) == ("", "300")
