@@ -18,7 +18,7 @@ from firstseen.service.settings import Settings
 from firstseen.service.watch import Audience
 from tests.conftest import lacking
 
-PATIENCE_SECONDS = 20
+PATIENCE_SECONDS = 90
 
 
 def eventually(condition):

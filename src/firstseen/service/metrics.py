@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from firstseen.errors import InputError
 from firstseen.flows.schema import SECOND
+from firstseen.outputs.terminal import printable
 from firstseen.service.health import WatchHealth
 from firstseen.service.live.source import wall_time
 from firstseen.service.settings import host_and_port
@@ -80,6 +81,7 @@ class _Collector:
         }
         for watch in self._watches:
             for name, labels, value in _samples(watch, wall_time()):
+                labels = {key: printable(text) for key, text in labels.items()}
                 families[name].add_sample(f"firstseen_{name}", {"watch": watch.name} | labels, float(value))
         return list(families.values())
 

@@ -2,12 +2,13 @@ from datetime import timedelta
 
 import pytest
 
+from firstseen.api.workspace import Workspace
 from firstseen.flows.schema import SECOND
 from firstseen.service.console import overview
 from firstseen.service.health import WatchHealth
 from firstseen.workspace.packing import now, to_microseconds
 from firstseen.workspace.watches import WatchStore
-from tests.workspaces import NOON, make_incident
+from tests.workspaces import NOON, PASSWORD, make_incident
 
 
 @pytest.fixture
@@ -87,3 +88,24 @@ def test_the_charts_count_incidents_and_add_up_the_watches(client, workspace):
         WatchStore(workspace.database).report(name, {}, {noon: (100, 1000), noon + 10 * SECOND: (300, 1000)})
     times, packets, bits = overview.traffic_chart(workspace.database, noon + 25 * SECOND, "1h")["data"]
     assert (times[-2], packets[-3:], bits[-2]) == (NOON.timestamp(), [None, 40, 0], 1600)
+
+
+def test_a_sensor_named_after_a_file_that_is_not_utf_8_breaks_no_page(client, workspace):
+    workspace.incidents.record([make_incident("0000000f", at=9999, sensor="conn\udcff.log")])
+    assert client.get("/api/incidents").json()[0]["sensors"] == ["conn\udcff.log"]
+    assert {client.get(f"{root}/incidents/0000000f").status_code for root in ("", "/api")} == {200}
+
+
+def test_while_the_database_is_away_the_answer_is_503_without_its_password(
+    console, postgres, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    with Workspace(postgres.new_url()) as workspace:
+        client, bearer = console(workspace), {"Authorization": "Bearer sesame"}
+        postgres.stop()
+        try:
+            answer = client.get("/api/incidents", headers=bearer)
+        finally:
+            postgres.start()
+        assert (answer.status_code, PASSWORD in answer.text) == (503, False)
+        assert client.get("/", headers=bearer).status_code == 200

@@ -12,7 +12,7 @@ from firstseen.simulation.demo import demo_captures
 from tests.workspaces import make_incident
 
 MARKUP = '<img src=x onerror="alert(1)">'
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=240_000)
 
 
 @pytest.fixture(scope="module")

@@ -4,16 +4,17 @@ from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
-from fastapi.responses import JSONResponse, PlainTextResponse, Response
+from fastapi.responses import PlainTextResponse, Response
 from pydantic import BaseModel, ConfigDict
 
 from firstseen.outputs.pages import sample_flows
 from firstseen.outputs.rules.formats import RuleFormat, format_rules
 from firstseen.outputs.rules.plan import plan_rules
 from firstseen.service.console.desk import AtDesk, IncidentQuery
+from firstseen.service.console.rendering import Json
 from firstseen.service.live.source import wall_time
 
-router = APIRouter(prefix="/api")
+router = APIRouter(prefix="/api", default_response_class=Json)
 
 Object = dict[str, Any]
 
@@ -32,10 +33,10 @@ def list_incidents(desk: AtDesk, request: Request, query: Annotated[IncidentQuer
     incidents, after = desk.page(query, query.limit)
     stale = desk.stale()
     link = {"Link": f'<{request.url.include_query_params(after=after)}>; rel="next"'} if after else {}
-    return JSONResponse([it | {"stale": it["open"] and it["id"] in stale} for it in incidents], headers=link)
+    return Json([it | {"stale": it["open"] and it["id"] in stale} for it in incidents], headers=link)
 
 
-@router.get("/incidents/{id}")
+@router.get("/incidents/{id}", response_model=None)
 def get_incident(desk: AtDesk, id: str) -> Object:
     """With its rates (seconds since 1970, packets/s, bits/s) and sample flows."""
     incident, summary = desk.workspace.incidents.get(id), desk.workspace.incidents.summary(id)
@@ -48,12 +49,12 @@ def get_rules(desk: AtDesk, id: str, format: RuleFormat = "nftables") -> str:
     return format_rules(plan_rules(desk.workspace.incidents.get(id), desk.settings.allow), format) + "\n"
 
 
-@router.get("/candidates")
+@router.get("/candidates", response_model=None)
 def list_candidates(desk: AtDesk) -> list[Object]:
     return [candidate.summary() for candidate in desk.workspace.candidates.list()]
 
 
-@router.post("/discover")
+@router.post("/discover", response_model=None)
 def discover(desk: AtDesk) -> list[Object]:
     with desk.jobs.turn:
         return [candidate.summary() for candidate in desk.workspace.discover()]
@@ -64,7 +65,7 @@ def dismiss(desk: AtDesk, id: str) -> None:
     desk.workspace.candidates.dismiss(id)
 
 
-@router.post("/learn")
+@router.post("/learn", response_model=None)
 def learn(desk: AtDesk, lesson: Lesson) -> Object:
     """Answers when the lesson is learned, or with 409 and the check if it is refused."""
     with desk.jobs.turn:
@@ -77,17 +78,17 @@ def learn(desk: AtDesk, lesson: Lesson) -> Object:
     }
 
 
-@router.get("/models")
+@router.get("/models", response_model=None)
 def list_models(desk: AtDesk) -> list[Object]:
     return [version.summary() for version in desk.workspace.models.versions()]
 
 
-@router.post("/models/{version}/use")
+@router.post("/models/{version}/use", response_model=None)
 def use_model(desk: AtDesk, version: int) -> Object:
     return desk.workspace.models.use(version).summary()
 
 
-@router.get("/exceptions")
+@router.get("/exceptions", response_model=None)
 def list_exceptions(desk: AtDesk) -> list[Object]:
     return [exception.summary() for exception in desk.workspace.exceptions.list()]
 
@@ -97,6 +98,6 @@ def remove_exception(desk: AtDesk, id: str) -> None:
     desk.workspace.exceptions.remove(id)
 
 
-@router.get("/watches")
+@router.get("/watches", response_model=None)
 def list_watches(desk: AtDesk) -> list[Object]:
     return [watch.model_dump() | {"state": watch.state(wall_time())} for watch in desk.watches()]

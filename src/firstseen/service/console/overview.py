@@ -54,7 +54,7 @@ class Stretch:
 def open_ids(database: Database) -> list[str]:
     """Newest first. Sorting here spares the database a walk through the closed ones in their order."""
     with database.read() as connection:
-        found = connection.execute(select(incidents.c["start", "id"]).where(incidents.c.open)).all()
+        found = connection.execute(select(incidents.c.start, incidents.c.id).where(incidents.c.open)).all()
     return [id for _, id in sorted(found, reverse=True)]
 
 
