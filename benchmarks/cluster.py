@@ -14,29 +14,45 @@ from benchmarks import capture_inputs
 from benchmarks.local_cluster import LocalCluster
 from benchmarks.processes import FIRSTSEEN, apart, print_table, run
 from firstseen.flows.schema import SECOND
-from firstseen.simulation.capture_file import write_capture
+from firstseen.simulation.capture_file import pcap_records, write_capture
 from firstseen.simulation.scene import EPOCH, in_time_order
 
-FILES = 120
+FILES = 240
+CYCLE_FILES = 20
 FILE_SECONDS = 30
 FILE_PACKETS = 300_000
-FILE_ROWS = 80_000
+FILE_ROWS = 50_000
+
+
+def _connections(number, random):
+    """A file's worth. Each is moved whole, so that its round trips stay as they are."""
+    packets = capture_inputs.connections(number * FILE_PACKETS, FILE_PACKETS, random)
+    clients = np.maximum(packets["src_low"], packets["dst_low"])
+    _, firsts, which = np.unique(clients, return_index=True, return_inverse=True)
+    opened = EPOCH + (number + random.random(len(firsts))) * FILE_SECONDS * SECOND
+    packets["time"] += (opened.astype(np.int64) - packets["time"][firsts])[which]
+    return packets
+
+
+def _cycle():
+    """Ten minutes of connections with 5,000 servers, with a SYN flood that spans three files."""
+    random, rate = np.random.default_rng(0), FILE_PACKETS // 2 // FILE_SECONDS
+    left_over, count = [], rate * FILE_SECONDS
+    for number in range(CYCLE_FILES):
+        flood = [capture_inputs.flood(number * count, count, random, rate)] if 9 <= number < 12 else []
+        packets = in_time_order([*left_over, _connections(number, random), *flood])
+        cut = np.searchsorted(packets["time"], EPOCH + (number + 1) * FILE_SECONDS * SECOND)
+        yield pcap_records(packets[:cut])
+        left_over = [packets[cut:]]
 
 
 def write_captures(folder, files):
-    """Connections with 5,000 servers, and in every tenth minute a SYN flood that spans three files."""
-    random = np.random.default_rng(0)
-    for number in range(files):
-        packets = capture_inputs.connections(number * FILE_PACKETS, FILE_PACKETS, random)
-        if number % 20 in (19, 0, 1):
-            count = FILE_PACKETS // 2
-            flood = capture_inputs.flood((1 << 30) + number * count, count, random)
-            flood["time"] = np.linspace(packets["time"][0], packets["time"][-1], count)
-            packets = in_time_order([packets, flood])
-        share = (packets["time"] - packets["time"][0]) / (1 + np.ptp(packets["time"]))
-        packets["time"] = EPOCH + (number + share) * FILE_SECONDS * SECOND
-        with (folder / f"link.pcap{number}").open("wb") as file:
-            write_capture(file, [packets])
+    for first, records in zip(range(files), _cycle(), strict=False):
+        for number in range(first, files, CYCLE_FILES):
+            with (folder / f"link.pcap{number}").open("wb") as file:
+                write_capture(file, [])
+                file.write(records.data)
+            records["second"] += CYCLE_FILES * FILE_SECONDS
 
 
 def write_logs(folder, files):

@@ -3,12 +3,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.export_datagrams import udp_packet, write_capture
+from firstseen.cli.app import run
 from firstseen.cluster import captures
 from firstseen.cluster.archive import File, Kind
 from firstseen.cluster.captures import Part, plan
 from firstseen.flows.schema import SECOND
 from firstseen.simulation.scene import EPOCH
-from tests.clusters import rotate, scan_both_ways
+from tests.clusters import outcome, rotate, scan_both_ways
+from tests.sources.exports.test_captured import DATA, TEMPLATE
 from tests.traffic import TARGET, found, held_connections, reflection, syn_flood, visits
 
 OTHER = "198.51.100.7"
@@ -97,3 +100,23 @@ def test_a_plan_covers_each_file_once_and_rereads_little():
     assert all(part.lead < part.start for part in parts[1:])
     assert sum(part.start - part.lead for part in parts) <= 1440 / 16
     assert plan(files[:1], threads=4) == [Part(0, 0, 1)]
+
+
+def test_the_workspaces_baseline_reaches_the_workers(cluster, tmp_path, capsys):
+    assert run(["baseline", str(rotate(tmp_path / "usual", 60, visits(10, 59)))]) == 0
+    archive = rotate(tmp_path / "surge", 20, visits(10, 139), visits(100, 40, start=50))
+    words = ["scan", str(archive), "--format", "json", "--no-record"]
+    capsys.readouterr()
+    assert run(words) == 0
+    alone = capsys.readouterr()
+    assert run([*words, "--cluster", cluster.address]) == 0
+    assert capsys.readouterr() == alone
+    assert "surge" in alone.out
+
+
+def test_export_datagrams_stay_with_their_template(cluster, tmp_path):
+    for number, datagram in enumerate([TEMPLATE, *[DATA] * 5]):
+        write_capture(tmp_path / f"{number}.pcap", [(100 * (1 + number), udp_packet(datagram))])
+    scan_both_ways(cluster, tmp_path)
+    told = outcome(tmp_path, cluster.address)[1]
+    assert (told["rows"], told["skipped"]) == (5, {})

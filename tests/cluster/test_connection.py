@@ -1,7 +1,9 @@
 """Clusters that fail, and the commands as a user runs them."""
 
+import os
 import signal
 import socket
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,9 @@ from benchmarks.local_cluster import LocalCluster
 from firstseen.cli.app import run
 from firstseen.cluster import connection, logs
 from firstseen.errors import InputError
+from firstseen.studies import sgan
+from firstseen.studies.comparison import Comparison
+from firstseen.studies.study import Study
 from tests.cli.test_research_commands import write_table
 from tests.clusters import rotate, rotate_log, scan_both_ways, zeek_rows
 from tests.traffic import TARGET, found, syn_flood
@@ -88,6 +93,8 @@ def test_a_cluster_without_workers_and_one_that_loses_its_scheduler(archive, tmp
     with LocalCluster(tmp_path) as bare:
         assert "has no workers" in refusal(capsys, "scan", archive, "--cluster", bare.address)
         monkeypatch.setattr(connection.Cluster, "require_workers", lambda self: None)
+        monkeypatch.setattr(connection, "DESERTED_SECONDS", 1)
+        assert "has had no workers" in refusal(capsys, "scan", archive, "--cluster", bare.address)
         with (
             pytest.raises(InputError, match="lost the scheduler"),
             connection.connect(bare.address) as doomed,
@@ -111,14 +118,26 @@ def test_bad_input_is_named(cluster, archive, monkeypatch, capsys, name, options
     monkeypatch.chdir(archive.parent)
     Path("notes.txt").write_bytes(b"\0\1\2")
     write_table(Path("table.csv"), {0: "normal"})
-    assert f"{message}" in refusal(capsys, "scan", name, *options, "--cluster", cluster.address)
+    assert message in refusal(capsys, "scan", name, *options, "--cluster", cluster.address)
 
 
-def test_compare_gives_the_same_records(cluster, tmp_path):
+def test_compare_gives_the_same_records(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(Comparison, "methods", ["forest"])  # The quickest to train.
     table = write_table(tmp_path / "all.csv", {0: "normal", 1: "old", 2: "new"})
     words = ["compare", table, "--recipes", "default", "--withhold", "new", "--label-column", "truth"]
-    assert run([*words, "--seeds", "1", "-o", str(tmp_path / "alone")]) == 0
-    assert run([*words, "--seeds", "1", "-o", str(tmp_path / "spread"), "--cluster", cluster.address]) == 0
+    assert run([*words, "--seeds", "2", "-o", str(tmp_path / "alone")]) == 0
+    assert run([*words, "--seeds", "2", "-o", str(tmp_path / "spread"), "--cluster", cluster.address]) == 0
     alone, spread = ((tmp_path / name / "metrics.csv").read_text() for name in ("alone", "spread"))
     assert spread == alone
-    assert "retraining" in alone
+    assert alone.count("forest") == 4
+
+
+def test_reproduce_runs_its_jobs_on_the_workers(cluster, tmp_path, monkeypatch):
+    """Each job of this study leaves a folder where it runs."""
+    jobs = [partial(os.mkdir, f"job-{number}") for number in range(3)]
+    monkeypatch.setattr(sgan, "study", lambda folder, seeds: Study("", "", [], jobs))
+    monkeypatch.setattr(Study, "figures", lambda self, findings: [])
+    monkeypatch.chdir(tmp_path)
+    words = ["reproduce", "sgan", "--data", ".", "--report", "report.html", "--cluster", cluster.address]
+    assert run(words) == 0
+    assert all({"job-0", "job-1", "job-2"} <= set(names) for names in cluster.client.run(os.listdir).values())
