@@ -59,13 +59,19 @@ def sent_by_victims(episode: Episode) -> bool:
     return replies or reflected
 
 
+def _fragmented(flows: np.ndarray) -> bool:
+    """Some sensors show a fragmented datagram only as one large packet."""
+    large = (flows["protocol"] != TCP) & (flows["src_bytes"] > 1500.0 * flows["src_packets"])
+    return bool(np.any(large | (flows["marks"] & FRAGMENTED != 0)))
+
+
 def _lengths(flows: np.ndarray) -> dict[str, int]:
     """A record shows only its mean size, so the bounds leave room."""
     sent = flows[flows["src_packets"] > 0]
-    if not len(sent) or np.any(sent["marks"] & FRAGMENTED):
+    if not len(sent) or _fragmented(sent):
         return {}
     sizes = sent["src_bytes"] / sent["src_packets"]
-    if np.ptp(sizes) == 0 and sizes[0] <= 1500:
+    if np.ptp(sizes) == 0:
         return {"min_length": int(sizes[0]), "max_length": int(sizes[0])}
     return {"min_length": int(min(sizes.min(), 1200) * 0.6)} if sizes.min() >= 200 else {}
 
@@ -75,7 +81,7 @@ def matches_for(episode: Episode) -> list[Match]:
     senders, shares = top_senders(flows)
     sources = () if sent_by_victims(episode) else tuple(sorted(senders[: _few(shares)]))
     base = Match(episode.protocol, sources=sources)
-    pieces = [replace(base, later_fragments=True)] if np.any(flows["marks"] & FRAGMENTED) else []
+    pieces = [replace(base, later_fragments=True)] if _fragmented(flows) else []
     if state in _PIECES:
         return [replace(base, later_fragments=True)]
     if episode.protocol in (ICMP, ICMP6):
