@@ -57,7 +57,10 @@ def small(name):
         return replace(recipe, classifier=classifier, update=recipe.update | {"steps_per_epoch": 10})
     if name == "stagewise":
         return replace(recipe, gates=(recipe.gates[0] | {"steps": 200},))
-    return recipe
+    if name == "default":
+        network = {"hidden": [32], "least_steps": 200, "epochs": 1}
+        return replace(recipe, folds=2, classifier=recipe.classifier | {"network": network})
+    return replace(recipe, classifier=recipe.classifier | {"least_steps": 300})
 
 
 @cache

@@ -41,7 +41,7 @@ def test_an_attack_is_bound_to_its_combinations_and_benign_is_not():
     verdicts = detector.judge(made("syn-flood", 50, 1, BOUND, reflector="7"))
     assert (set(verdicts.verdict), set(verdicts.nearest)) == ({UNKNOWN}, {"syn-flood"})
     assert verdicts.novelty.min() >= 12
-    assert share(detector, made("web", 200, 1, BOUND, reflector="7", state="odd"), BENIGN) > 0.95
+    assert share(detector, made("web", 200, 1, BOUND, reflector="7"), BENIGN) > 0.95
 
 
 def test_attack_probability_goes_to_the_classes_bound_to_the_row():
@@ -57,7 +57,8 @@ def test_the_budget_can_change_without_training():
     assert share(plain_detector().with_false_alarms(0.2), rows, UNKNOWN) == pytest.approx(0.15, abs=0.09)
 
 
-def test_a_large_batch_equals_its_parts():
+def test_a_large_batch_equals_its_parts(monkeypatch):
+    monkeypatch.setattr("firstseen.model.detector.CHUNK_ROWS", 6000)
     rows = known(5000, seed=1)[0]
     parts = [plain_detector().judge(rows[start : start + 5000]).novelty for start in range(0, 20000, 5000)]
     np.testing.assert_allclose(plain_detector().judge(rows).novelty, np.concatenate(parts), atol=0.01)

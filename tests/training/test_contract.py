@@ -72,9 +72,9 @@ def test_wild_rows_get_a_verdict(recipe):
 
 @each_recipe
 def test_it_discovers_and_learns(recipe):
-    rows = Rows.concatenate([made("slow", 200), made("jumbo", 100, state="split")])
+    rows = Rows.concatenate([made("slow", 500), made("jumbo", 400, state="split")])
     slow, jumbo = discover(trained(recipe), rows)
-    assert slow.members.max() < 200 <= jumbo.members.min()
+    assert slow.members.max() < 500 <= jumbo.members.min()
     updated, check = learn(trained(recipe), rows[jumbo.members], "jumbo")
     assert check.passed, check
     updated, (fresh, labels) = from_bytes(to_bytes(updated)), known(200, seed=4)

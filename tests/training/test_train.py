@@ -7,32 +7,31 @@ from firstseen.errors import InputError
 from firstseen.rows import BENIGN, UNKNOWN, Rows, Schema
 from firstseen.training.hierarchy import grow_hierarchy
 from firstseen.training.parts import Examples
-from firstseen.training.recipes import load_recipe
 from firstseen.training.splits import assign_folds, group_numbers
 from firstseen.training.train import train
 from firstseen.training.update import learn
-from tests.made_rows import PLAIN, known, made, plain_detector, share
+from tests.made_rows import PLAIN, known, made, plain_detector, share, small
 
 
 def test_benign_rows_alone_train_a_one_class_detector_that_can_learn():
-    detector = train(made("web", 600), [BENIGN] * 600, load_recipe("default"))
+    detector = train(made("web", 600), [BENIGN] * 600, small("default"))
     assert share(detector, made("web", 1000, seed=1), BENIGN) > 0.975
     assert share(detector, made("slow", 100), UNKNOWN) == 1
     assert learn(detector, made("slow", 100), "slow")[1].passed
     assert learn(detector, made("slow", 100), BENIGN)[1].passed
 
 
-@pytest.mark.parametrize("recipe", ["default", "stagewise"])
+@pytest.mark.parametrize("recipe", ["default", "cascade"])
 def test_a_table_of_categories_alone(recipe):
     rows, labels = known(100)
     rows = Rows(Schema("words", (), rows.schema.categorical), rows.numbers[:, :0], rows.categories)
-    assert (train(rows, labels, load_recipe(recipe)).judge(rows).nearest == labels).all()
+    assert (train(rows, labels, small(recipe)).judge(rows).nearest == labels).all()
 
 
 def test_constant_and_empty_columns_and_a_class_of_one_row():
     rows, labels = known(50)
     rows.numbers[:, 0], rows.numbers[:, 1], labels[0] = 7, np.nan, "lone"
-    assert np.mean(train(rows, labels, load_recipe("default")).judge(rows).verdict == labels) > 0.97
+    assert np.mean(train(rows, labels, small("default")).judge(rows).verdict == labels) > 0.97
 
 
 @pytest.mark.parametrize(

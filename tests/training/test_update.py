@@ -10,7 +10,7 @@ from firstseen.rows import BENIGN, UNKNOWN, Rows
 from firstseen.training.distillation import Distillation
 from firstseen.training.train import train
 from firstseen.training.update import fine_tune, learn
-from tests.made_rows import BOUND, PLAIN, known, made, plain_detector, share
+from tests.made_rows import BOUND, PLAIN, known, made, plain_detector, share, small
 
 
 def reflection(port, seed=0):
@@ -107,3 +107,10 @@ def test_an_inactive_input_counts_for_nothing_until_a_lesson_activates_it():
     updated, check = learn(detector, aged, "aged", update={"part": "distillation", "activated_inputs": 1})
     assert check.passed
     assert np.flatnonzero(updated.classifier.active != detector.classifier.active).tolist() == [3]
+
+
+def test_added_trees_do_not_move_the_scores_of_old_rows():
+    detector, fresh = train(*known(200), small("default")), known(500, seed=1)[0]
+    updated, check = learn(detector, made("web", 200, faster=4000), "fast")
+    assert check.passed
+    np.testing.assert_allclose(updated.judge(fresh).novelty, detector.judge(fresh).novelty, atol=1e-3)

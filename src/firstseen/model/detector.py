@@ -18,8 +18,8 @@ from firstseen.rows import UNKNOWN, Rows, Schema
 
 UNBOUND_NOVELTY = 12.0
 """The least novelty of a row that looks like an attack class on a combination that it was never taught."""
-CHUNK_ROWS = 4096
-LEAST_CHUNKS_FOR_THREADS = 4
+CHUNK_ROWS = 32768
+LEAST_CHUNKS_FOR_THREADS = 2
 LARGEST_SCORE = 1e30
 
 

@@ -62,6 +62,8 @@ class TreeDoubt:
 
     voters: Voters
     least: float
+    lessons: int = 0
+    """How many lessons the classifier had when this gate was calibrated. It does not hear later ones."""
 
     def score(self, rows: Classified) -> np.ndarray:
         votes = np.zeros_like(rows.probabilities)
@@ -69,16 +71,17 @@ class TreeDoubt:
         votes[:, : random_votes.shape[1]] = random_votes * (2 / 3)
         unsure = np.flatnonzero(rows.probabilities.max(axis=1) < SURE)
         if len(unsure):
-            votes[unsure] += _without_network(rows[unsure]) / 3
+            heard = self._classifier_votes(rows[unsure])
+            votes[unsure, : heard.shape[1]] += heard / 3
         votes[np.arange(len(votes)), rows.nearest] = 0
         return np.maximum(np.sqrt(votes).sum(axis=1), self.least)
 
-
-def _without_network(rows: Classified) -> np.ndarray:
-    # A network doubts odd known rows more than it doubts new kinds.
-    if isinstance(rows.classifier, Forest) and rows.classifier.network:
-        return replace(rows.classifier, network=None).probabilities(rows.encoded)
-    return rows.probabilities
+    def _classifier_votes(self, rows: Classified) -> np.ndarray:
+        if not isinstance(rows.classifier, Forest):
+            return rows.probabilities
+        # A network doubts odd known rows more than it doubts new kinds, so its vote is left out.
+        trees = replace(rows.classifier, network=None, lessons=rows.classifier.lessons[: self.lessons])
+        return trees.probabilities(rows.encoded)
 
 
 @kernel

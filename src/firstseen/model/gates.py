@@ -42,6 +42,24 @@ class Ranges:
 
 
 @dataclass(frozen=True)
+class NodeRanges:
+    """The log of the largest factor by which a number passes its range at the row's node."""
+
+    hierarchy: Hierarchy
+    low: np.ndarray
+    high: np.ndarray
+    """(nodes + 1, numbers). Infinite at a node with few rows, and in the last row, for a class with none."""
+    lengths: np.ndarray
+    """Per number, one scaled unit as a natural logarithm."""
+    least: float
+
+    def score(self, rows: Classified) -> np.ndarray:
+        nodes, numbers = self.hierarchy.route(rows.nearest, rows.encoded.path), rows.encoded.numbers
+        outside = np.maximum(self.low[nodes] - numbers, numbers - self.high[nodes]) * self.lengths
+        return outside.max(axis=1, initial=self.least)
+
+
+@dataclass(frozen=True)
 class Autoencoders:
     """The log of the reconstruction error at the row's node, over that node's usual error."""
 

@@ -18,8 +18,18 @@ def relu(values: Any) -> Any:
 def forward(layers: Layers, inputs: Any) -> Any:
     """ReLU follows every layer but the last."""
     for depth, (weights, biases) in enumerate(layers):
-        inputs = (relu(inputs) if depth else inputs) @ weights + biases
+        inputs = _product(inputs, weights, rectify=depth > 0)
+        inputs += biases
     return inputs
+
+
+def _product(inputs: Any, weights: Any, rectify: bool) -> Any:
+    if not (isinstance(inputs, np.ndarray) and isinstance(weights, np.ndarray) and inputs.ndim == 2):
+        return (relu(inputs) if rectify else inputs) @ weights
+    if rectify:
+        np.maximum(inputs, np.zeros((len(inputs), 1), inputs.dtype), out=inputs)
+    # With each unit's values side by side in memory, NumPy's loops are long, which is faster.
+    return (weights.T @ inputs.T).T
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ PARTS: dict[str, dict[str, str]] = {
     },
     "gate": {
         "boxes": "firstseen.training.boxes:BoxTrainer",
+        "node-ranges": "firstseen.training.ranges:NodeRangeTrainer",
         "ranges": "firstseen.training.ranges:RangeTrainer",
         "tree-doubt": "firstseen.training.forest:TreeDoubtTrainer",
         "doubt": "firstseen.training.doubt:DoubtTrainer",

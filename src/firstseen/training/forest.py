@@ -85,4 +85,5 @@ class TreeDoubtTrainer:
         forest.fit(columns, examples.labels)
         trees = [member.tree_ for member in forest.estimators_]
         run.report("Growing random trees", 1, 1)
-        return TreeDoubt(voters_of(trees, np.ones(len(examples.classes)), forest.classes_), self.least)
+        voters = voters_of(trees, np.ones(len(examples.classes)), forest.classes_)
+        return TreeDoubt(voters, self.least, len(classifier.lessons) if isinstance(classifier, Forest) else 0)

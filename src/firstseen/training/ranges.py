@@ -1,11 +1,12 @@
-"""The range gate: the least and the greatest value of each number."""
+"""Range gates: the least and the greatest value of each number, overall or per node."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from firstseen.model.gates import Ranges
+from firstseen.model.gates import NodeRanges, Ranges
+from firstseen.training.hierarchy import grow_hierarchy
 from firstseen.training.parts import Examples, Run
 
 
@@ -31,3 +32,22 @@ class _LessonRanges:
     def fit(self, examples: Examples, classifier: Any, run: Run) -> Ranges:
         numbers = np.vstack([examples.encoded.numbers, self.first.low, self.first.high])
         return Ranges(numbers.min(axis=0), numbers.max(axis=0), self.first.least)
+
+
+@dataclass(frozen=True)
+class NodeRangeTrainer:
+    least_rows: int = 300
+    """Fewer rows show too little of a range."""
+    least_factor: float = 6.0
+    """A number that passes its range by a smaller factor is never held against a row."""
+
+    def fit(self, examples: Examples, classifier: Any, run: Run) -> NodeRanges:
+        encoder, numbers = examples.encoder, examples.encoded.numbers
+        hierarchy, node_rows = grow_hierarchy(examples, self.least_rows, len(encoder.levels))
+        high = np.full((len(node_rows) + 1, numbers.shape[1]), np.inf, np.float32)
+        low = -high
+        for node, rows in enumerate(node_rows):
+            if len(rows) >= self.least_rows:
+                low[node], high[node] = numbers[rows].min(axis=0), numbers[rows].max(axis=0)
+        lengths = np.concatenate([encoder.scale, np.ones(len(encoder.flagged), np.float32)])
+        return NodeRanges(hierarchy, low, high, lengths, float(np.log1p(max(self.least_factor - 1, 0))))

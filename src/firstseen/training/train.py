@@ -21,6 +21,7 @@ from firstseen.training.splits import group_numbers
 
 LEAST_ROWS = 10
 MOST_CLASSES = 200
+FEW_DISTINCT_ROWS = 100
 
 
 def train(
@@ -39,7 +40,7 @@ def train(
     """
     classes, numbers = _number_classes(rows, np.asarray(labels))
     _require_usable(recipe, classes, false_alarms, seed)
-    run, groups = Run(seed, progress), group_numbers(rows, groups)
+    run, groups = Run(seed, progress), _groups(rows, groups)
     oversampler = build("oversampler", recipe.oversampler) if recipe.oversampler else None
     trainer, gates = build("classifier", recipe.classifier), tuple(map(gate_trainer, recipe.gates))
     update = build("update", recipe.update)  # A mistake here should not wait for the first lesson.
@@ -72,6 +73,13 @@ def train(
         replay=choose_replay(examples, recipe, run.random()),
         seen=np.unique(fingerprints(rows if recipe.remember_rows else rows[:0])),
     )
+
+
+def _groups(rows: Rows, given: np.ndarray | None) -> np.ndarray:
+    groups = group_numbers(rows, given)
+    repetitive = not rows.schema.numeric or groups.max() < min(FEW_DISTINCT_ROWS, len(rows) // 10)
+    # In such a table fresh rows will be duplicates too, so duplicates need not stay together.
+    return np.arange(len(rows)) if repetitive and given is None else groups
 
 
 def _number_classes(rows: Rows, labels: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
