@@ -17,11 +17,11 @@ from firstseen.flows.schema import SECOND
 from firstseen.simulation.capture_file import pcap_records, write_capture
 from firstseen.simulation.scene import EPOCH, in_time_order
 
-FILES = 240
+FILES = 360
 CYCLE_FILES = 20
 FILE_SECONDS = 30
 FILE_PACKETS = 300_000
-FILE_ROWS = 50_000
+FILE_ROWS = 40_000
 
 
 def _connections(number, random):
