@@ -1,7 +1,7 @@
 """Compiles the hot loops with numba, once per version of their source."""
 
 import hashlib
-import sys
+import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
@@ -24,21 +24,38 @@ wide: Any = np.int64
 """Widens a field before arithmetic. numba would make a float of mixed signed and unsigned integers."""
 
 
+class _Notice(event.Listener):
+    """Explains the wait, once."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].__module__.startswith(_PACKAGE.name):
+            self.given = True
+            logging.getLogger(_PACKAGE.name).warning("Compiling for this machine. This is needed only once.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
+
+
 @cache
-def _cache_folder(source_folder: Path) -> Path:
-    # numba notices edits only in a kernel's own file, so the files that it can call name the folder.
+def _cache_folder(layer: str) -> Path:
+    # numba notices edits only in a kernel's own file, so all that a kernel can call or read names the folder.
     digest = hashlib.sha256(str(_settings.BOUNDSCHECK).encode())
-    for path in sorted({*source_folder.glob("*.py"), *(_PACKAGE / "flows").glob("*.py")}):
-        source = path.read_bytes()
-        if b"firstseen.compiled" in source:
-            digest.update(source)
+    for path in sorted(
+        {Path(__file__), *(_PACKAGE / layer).rglob("*.py"), *(_PACKAGE / "flows").glob("*.py")}
+    ):
+        digest.update(path.read_bytes())
     return user_cache_path("firstseen") / digest.hexdigest()[:16]
 
 
 def kernel(function: Function) -> Function:
     """A loop that Python calls. It is cached on disk, releases the GIL and checks no bounds."""
-    source_folder = Path(str(sys.modules[function.__module__].__file__)).parent
-    previous, _settings.CACHE_DIR = _settings.CACHE_DIR, str(_cache_folder(source_folder))
+    layer = function.__module__.split(".")[1]
+    previous, _settings.CACHE_DIR = _settings.CACHE_DIR, str(_cache_folder(layer))
     try:
         return cast(Function, _compile(cache=True, nogil=True, error_model="numpy")(function))
     except RuntimeError:  # No folder is writable, so every run compiles.
