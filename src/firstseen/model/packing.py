@@ -1,5 +1,6 @@
 """Takes fitted parts apart into JSON and arrays, and puts them together again."""
 
+import hashlib
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -18,6 +19,7 @@ _NAMES = {path: name for name, path in FITTED_PARTS.items()}
 @dataclass
 class Packer:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    _keys: dict[tuple, str] = field(default_factory=dict)
 
     def pack(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -48,7 +50,9 @@ class Packer:
             texts, codes = np.unique(as_text(array), return_inverse=True)
             codes = codes.reshape(array.shape).astype(np.min_scalar_type(len(texts)))
             return {"texts": texts.tolist(), **self._pack_array(codes)}
-        key = str(len(self.arrays))
+        # Panels may share their gates, so equal arrays are stored once.
+        content = array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).digest()
+        key = self._keys.setdefault(content, str(len(self._keys)))
         self.arrays[key] = np.array(array, order="C")
         return {"array": key}
 

@@ -15,7 +15,7 @@ from firstseen.rows import BENIGN, UNKNOWN, Rows
 from firstseen.training.checking import check_update
 from firstseen.training.custom import CustomGateTrainer
 from firstseen.training.encoding import Encoding
-from firstseen.training.fitting import Fitting
+from firstseen.training.fitting import Fitted, Fitting
 from firstseen.training.parts import Examples, GateTrainer, Lesson, Progress, Run
 from firstseen.training.recipes import Recipe, Settings, build, configured
 from firstseen.training.replay import choose_replay
@@ -25,6 +25,7 @@ LEAST_ROWS = 8
 MOST_ROWS = 10_000
 """A larger lesson is sampled."""
 CHECK_FOLDS = 4
+REFIT_MARGIN = 4
 FINE_TUNING = {"part": "distillation", "replay_weight": 0.0, "distil_weight": 0.0, "scheduled": False}
 
 
@@ -97,17 +98,18 @@ def _taught(detector: Detector, recipe: Recipe, lesson: Lesson, given: Examples,
     if recipe.refit_gates:
         both = lesson.replay.joined(lesson.new)
         fitted = Fitting(teach_joined, gates, binding, recipe.folds).fit(both, run)
-        panels: tuple[Panel, ...] = (fitted.panel(both, recipe),)
+        first = fitted.panel(both, recipe)
+        # The refit spends the budget anew, and unevenly. Each class gets room to keep the recall that it had.
+        budget, labels = detector.false_alarms / REFIT_MARGIN, both.labels[fitted.held_out]
+        panels = (first, *(_own_panel(first, fitted, labels, c, budget, benign) for c in first.classes))
     else:
         fitting = Fitting(
             lambda new, run: teach(new, lesson.replay, run), gates, binding, min(recipe.folds, 3)
         )
         fitted = fitting.fit(lesson.new, run)
-        own_scores = fitted.scores[:, fitted.nearest == lesson.label]
-        calibration = detector.panels[0].calibration.eased(
-            own_scores, detector.false_alarms, benign[lesson.label]
-        )
-        panels = (*detector.panels, Panel((lesson.label,), fitted.gates, calibration))
+        labels = lesson.new.labels[fitted.held_out]
+        own = _own_panel(detector.panels[0], fitted, labels, lesson.label, detector.false_alarms, benign)
+        panels = (*detector.panels, own)
     return replace(
         detector,
         classes=classes,
@@ -116,6 +118,14 @@ def _taught(detector: Detector, recipe: Recipe, lesson: Lesson, given: Examples,
         binding=binding,
         panels=panels,
     )
+
+
+def _own_panel(
+    first: Panel, fitted: Fitted, labels: np.ndarray, label: int, budget: float, benign: np.ndarray
+) -> Panel:
+    """The fitted gates, with the first panel's calibration eased for the held-out rows of one class."""
+    scores = fitted.scores[:, (labels == label) & (fitted.nearest == label)]
+    return Panel((label,), fitted.gates, first.calibration.eased(scores, budget, benign[label]))
 
 
 def _gate_trainer(first: Gate, settings: Settings) -> GateTrainer:
