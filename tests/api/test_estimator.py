@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from firstseen import OpenSetClassifier
 from firstseen.errors import InputError, RefusedError
 from firstseen.training.recipes import Recipe
-from tests.made_rows import known, made
+from tests.made_rows import known, made, small
 
 FEW_TREES = Recipe(
     classifier={"part": "forest", "random_trees": 2, "extra_trees": 4},
@@ -50,7 +50,7 @@ def test_the_whole_loop_on_a_frame_with_text_columns(library):
 
 def test_number_labels_and_a_refused_lesson():
     X, y = make_blobs(900, n_features=6, random_state=0)
-    model = OpenSetClassifier().fit(X[y < 2], y[y < 2])
+    model = OpenSetClassifier(small("default")).fit(X[y < 2], y[y < 2])
     assert set(model.predict(X[y == 2])) == {-1}
     (candidate,) = model.discover(X)
     assert set(y[candidate.members]) == {2}

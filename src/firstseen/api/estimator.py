@@ -11,11 +11,18 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from firstseen.discovery.discover import Cluster, discover
 from firstseen.errors import InputError, RefusedError
+from firstseen.model.check import Check
 from firstseen.model.detector import Verdicts
 from firstseen.rows import BENIGN, UNKNOWN, Rows, Schema
 from firstseen.training.recipes import Recipe, load_recipe
 from firstseen.training.train import train
 from firstseen.training.update import learn
+
+
+class _LessonRefusedError(RefusedError):
+    def __init__(self, check: Check) -> None:
+        super().__init__(check.reason)
+        self.check = check
 
 
 class OpenSetClassifier(ClassifierMixin, BaseEstimator):
@@ -120,7 +127,7 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         rows, name = self._rows(X, self.detector_.schema), _name_of(same[0] if same else label)
         detector, self.check_ = learn(self.detector_, rows, name, seed=self._seed(), groups=groups)
         if not self.check_.passed:
-            raise RefusedError(self.check_.reason)
+            raise _LessonRefusedError(self.check_)
         self.detector_ = detector
         self.classes_ = self.classes_ if same else np.union1d(self.classes_, [label])
         return self

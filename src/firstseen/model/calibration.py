@@ -29,9 +29,10 @@ class Tail:
         knots = np.unique(ordered[count - places_from_top])
         at_least = count - np.searchsorted(ordered, knots)
         excess = ordered[count - tail_rows :] - knots[-1]
-        scale = max(float(excess.sum()) / max(np.count_nonzero(excess), 1), LEAST_TAIL_SCALE)
+        above = int(np.count_nonzero(excess))
+        scale = max(float(excess.sum()) / max(above, 1), LEAST_TAIL_SCALE)
         surprises = np.log((count + 1) / (at_least + 1))
-        if (above := np.count_nonzero(excess)) < tail_rows:
+        if above < tail_rows:
             # Many rows tie at the last knot, so the chance of passing it is far below that of reaching it.
             knots = np.append(knots, knots[-1] + scale / 10)
             surprises = np.append(surprises, np.log((count + 1) / (above + 1)))

@@ -34,13 +34,15 @@ class BoxTrainer:
         step = np.maximum(np.ptp(encoded.numbers, axis=0), 1) / 255
         weights = np.rint(_lengths(examples.encoder) * step / DISTANCE_UNIT).astype(np.int32)
         steps = np.rint((encoded.numbers - origin) / step).astype(np.uint8)
-        trees, leaf_values, bounds, values = [], [], [], []
+        trees, leaf_values, values, count = [], [], [], 0
+        bounds: list[np.ndarray] = []
         for done in range(self.trees):
             run.report("Growing boxes", done, self.trees)
             sample = _smallest(random.exponential(crowds), self.tree_rows)
             tree = self._random_tree(columns[sample], random)
             kept, boxes = self._boxes_of_nodes(tree)
-            leaf_values.append(np.where(boxes < 0, -1, boxes + sum(map(len, bounds))))
+            leaf_values.append(np.where(boxes < 0, -1, boxes + count))
+            count += len(kept)
             ordered, spans = _spans(tree, columns[sample], kept)
             corners = [
                 _reduced(extreme, steps[sample[ordered]], spans) for extreme in (np.minimum, np.maximum)
