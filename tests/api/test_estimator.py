@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.datasets import make_blobs
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_methods_sample_order_invariance, parametrize_with_checks
 
 from firstseen import OpenSetClassifier
 from firstseen.errors import InputError, RefusedError
@@ -23,6 +23,10 @@ FEW_TREES = Recipe(
 @parametrize_with_checks([OpenSetClassifier(FEW_TREES)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+def test_the_default_recipe_scores_rows_alike_in_any_order():
+    check_methods_sample_order_invariance("OpenSetClassifier", OpenSetClassifier())
 
 
 def frame(rows, library):

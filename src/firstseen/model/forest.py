@@ -40,8 +40,10 @@ class Forest:
         columns = tree_columns(encoded)
         shares = self.first.shares(columns)
         if self.network:
-            first_inputs = replace(encoded, inputs=encoded.inputs[:, : len(self.network.active)])
-            shares += self.network_share * (self.network.probabilities(first_inputs) - shares)
+            # In float32, the last digit of a product depends on the row's place in its batch.
+            first_inputs = encoded.inputs[:, : len(self.network.active)].astype(np.float64)
+            opinion = self.network.probabilities(replace(encoded, inputs=first_inputs)).astype(np.float32)
+            shares += self.network_share * (opinion - shares)
         for label, voters in self.lessons:
             claim = voters.shares(columns)[:, 1:] * MOST_CLAIM
             shares = shares * (1 - claim)
