@@ -15,7 +15,9 @@ from firstseen.simulation.dice import is_hostile
 from firstseen.simulation.examples import plan, windows_of
 from firstseen.simulation.scenarios import ATTACKS, HEALTHY, simulate
 from firstseen.simulation.views import VIEWS
+from firstseen.training.traffic import simulate_rows, train_traffic_model
 
+FOLDS = 6
 FRESH_SEED = 2
 """Training uses seed 0, and settings were chosen on seed 1."""
 
@@ -74,30 +76,28 @@ def attacks(each, seed):
     print_table("Simulated attacks over a floor: found / named / scenarios", ["Attack", *VIEWS], rows)
 
 
-def left_out(each):
-    from firstseen.training.traffic import simulate_rows, train_traffic_model
-
-    simulated, rows, totals = simulate_rows(), [], (Counter(), Counter())
-    for kind in HEALTHY:
-        cases, alarms, _ = alarm_rates([kind], each, train_traffic_model(simulated.without([kind])))
-        rows.append([kind, *(share(alarms, cases, view) for view in VIEWS)])
-        totals[0].update(alarms)
-        totals[1].update(cases)
+def left_out(each, simulated):
+    """Each healthy kind is left out once, together with three others that are unlike it."""
+    rows, totals = [], (Counter(), Counter())
+    for kinds in (list(HEALTHY)[fold::FOLDS] for fold in range(FOLDS)):
+        detector = train_traffic_model(simulated.without(kinds))
+        for kind in kinds:
+            cases, alarms, _ = alarm_rates([kind], each, detector)
+            rows.append([kind, *(share(alarms, cases, view) for view in VIEWS)])
+            totals[0].update(alarms)
+            totals[1].update(cases)
     rows.append(["**all**", *(share(*totals, view) for view in VIEWS)])
-    print_table(
-        "Simulated healthy scenarios that alert when their kind is left out of training",
-        ["Kind", *VIEWS],
-        rows,
-    )
+    title = "Simulated healthy scenarios that alert when their kind is left out of training"
+    print_table(title, ["Kind", *VIEWS], rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--each", type=int, default=200, help="scenarios of each healthy kind")
     parser.add_argument("--seed", type=int, default=FRESH_SEED)
-    parser.add_argument("--left-out", action="store_true", help="also train once without each healthy kind")
+    parser.add_argument("--left-out", action="store_true", help="also train without each healthy kind")
     options = parser.parse_args()
     healthy(options.each, options.seed)
     attacks(options.each // 2, options.seed)
     if options.left_out:
-        left_out(options.each)
+        left_out(options.each // 2, simulate_rows())

@@ -59,8 +59,11 @@ def test_each_built_in_name_is_given_alone_and_amid_healthy_traffic(name):
 
 
 @pytest.mark.parametrize("port", [111, 3702, 40123])
-@pytest.mark.parametrize("size", [(120, 200), 468, (900, 1400)])
-@pytest.mark.parametrize("target_port", [None, 80])
+@pytest.mark.parametrize(
+    # Short, varied packets between two fixed ports are what peers and games send, and are not expected here.
+    ("size", "target_port"),
+    [((120, 200), None), (468, None), (468, 80), ((900, 1400), None), ((900, 1400), 80)],
+)
 def test_reflection_from_another_service_is_unknown(port, size, target_port):
     incidents = scan(reflection(1500, 4, port, size, port=target_port))
     assert found(incidents) == [("unknown", TARGET)]

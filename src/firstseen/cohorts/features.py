@@ -23,7 +23,7 @@ TRAFFIC = Schema(
         "low_port_share", "ephemeral_port_share",
         "new_share", "answered_share", "closed_share", "data_share", "fragmented_share",
         "percent_of_target_packets", "percent_of_target_flows", "percent_of_target_handshakes",
-        "target_data_percent", "target_syn_percent", "target_sent_percent",
+        "target_data_percent", "target_syn_percent", "target_midstream_percent", "target_sent_percent",
     ),
     categorical=("protocol", "service", "state", "reflector"),
     hierarchy=("protocol", "service", "state"),
@@ -117,6 +117,7 @@ def _size(windows: np.ndarray) -> dict[str, np.ndarray]:
         "percent_of_target_handshakes": np.where(opens, np.minimum(handshakes, 100), np.nan),
         "target_data_percent": 100 * windows["target_with_data"] / reports,
         "target_syn_percent": 100 * windows["target_opened"] / reports,
+        "target_midstream_percent": 100 - 100 * windows["target_opened"] / reports,
         "target_sent_percent": 100 * windows["target_sent"] / (windows["target_sent"] + received),
     }
 
@@ -127,7 +128,7 @@ def _categories(windows: np.ndarray, ports: np.ndarray) -> np.ndarray:
     )
     names = [
         (
-            _PROTOCOLS.get(protocol, "other"),
+            _PROTOCOLS.get(protocol, str(protocol)),
             service_group(protocol, port),
             STATE_NAMES[state],
             str(port - SOURCE_PORT) if port >= SOURCE_PORT else "none",

@@ -23,6 +23,7 @@ class Examples(NamedTuple):
     windows: np.ndarray
     samples: np.ndarray
     labels: np.ndarray
+    kinds: tuple[str, str]
 
 
 def windows_of(scenario: Scenario) -> Iterator[Windows]:
@@ -70,7 +71,7 @@ def examples(kind: str, view: str, seed: tuple[int, ...]) -> Iterator[Examples]:
         samples = chosen.samples()
         labels = _labels(scenario, chosen.windows, samples)
         if np.any(kept := labels != ""):
-            yield Examples(chosen.windows[kept], samples[kept], labels[kept])
+            yield Examples(chosen.windows[kept], samples[kept], labels[kept], (kind, scenario.also))
 
 
 def plan(kinds: Sequence[str], each: int, seed: int) -> list[tuple[str, str, tuple[int, ...]]]:

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from firstseen.flows.schema import CARRIER, GRE, ICMP, UDP
+from firstseen.flows.schema import CARRIER, ICMP, UDP
 from firstseen.simulation import healthy_tcp
 from firstseen.simulation.scene import Crowd, Scene, Values
-
-_ESP = 50
 
 
 def _answer(crowd: Crowd, size: Values, count: float = 1) -> None:
@@ -203,10 +201,12 @@ def icmp_errors(scene: Scene) -> None:
 def tunnels(scene: Scene) -> None:
     """A concentrator: long-lived tunnels, which carry packets of every size."""
     dice = scene.dice
-    count, pace, protocol = dice.whole(1, 5000), dice.between(2, 3000), dice.pick(GRE, UDP, _ESP)
+    # Any number stands for GRE and ESP, so that no one protocol comes to mean healthy.
+    protocol = dice.pick(UDP, *dice.random.integers(59, 256, 2).tolist())
+    count, pace = dice.whole(1, 5000), dice.between(2, 3000)
     crowd = scene.streams(protocol, count, 2 * pace)
     port = 4789 if protocol == UDP else 0
-    crowd.marks = 0 if protocol == _ESP else CARRIER
+    crowd.marks = CARRIER if protocol == UDP or dice.chance(0.5) else 0
     crowd.connect(dice.senders(crowd.size, count * 10, networks=dice.pick(None, 8)), port, port)
     sizes, paces = (
         dice.each_between(dice.between(130, 900), 1400, crowd.size),

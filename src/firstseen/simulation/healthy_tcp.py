@@ -22,6 +22,8 @@ def _private_port(scene: Scene) -> int:
 def _visits(scene: Scene, rate: float, port: int, pool: float, outbound: bool = False) -> None:
     dice = scene.dice
     answer, requests, linger = dice.between(200, 60_000), dice.between(1, 8), dice.between(0.01, 20)
+    if dice.chance(0.3):  # One short request, and goodbye.
+        answer, requests, linger = dice.between(200, 3000), 0.2, 0.01
     crowd = scene.arrivals(TCP, rate, 9 + requests * (2 + answer / 900), linger + requests)
     crowd.outbound = outbound
     visits = _clients(crowd, port, pool).open()
@@ -98,13 +100,22 @@ def idle_connections(scene: Scene) -> None:
                 crowd.send(old.bare_size, old.clock + reply * 1e-4, ACK, count=100, every=beat, reply=reply)
         else:
             old.ask(size, times=100, every=beat, answer=dice.between(2, 300))
-        if beat < 8 and dice.chance(0.4):
-            return
     joining = scene.arrivals(TCP, count / dice.between(5, 600), 8 + 30 / beat)
     new = _clients(joining, port, pool).open()
     new.ask(dice.between(100, 700), every=new.round_trip, answer=dice.between(4, 4000))
     new.clock = new.clock + dice.random.uniform(0, beat, joining.size)
     new.ask(size, times=100, every=beat, answer=dice.between(2, 300))
+
+
+def keep_alives(scene: Scene) -> None:
+    """Old connections with nothing to say, whose ACKs carry timestamps (RFC 7323)."""
+    dice = scene.dice
+    beat = dice.between(0.5, 60)
+    crowd = scene.streams(TCP, int(beat * dice.between(20, 15_000)) + 1, 2 / beat)
+    _clients(crowd, dice.pick(443, 80, dice.service_port()), crowd.size * dice.between(0.3, 100) + 1)
+    at = dice.random.uniform(0, beat, crowd.size) - crowd.starts
+    for reply in (False, True):
+        crowd.send(52, at + reply * 1e-4, ACK, count=np.inf, every=beat, reply=reply)
 
 
 def chat(scene: Scene) -> None:

@@ -19,8 +19,8 @@ HEALTHY: dict[str, Script] = {
     script.__name__.replace("_", "-"): script
     for script in (
         healthy_tcp.web, healthy_tcp.crawled, healthy_tcp.gateway, healthy_tcp.idle_connections,
-        healthy_tcp.chat, healthy_tcp.pool, healthy_tcp.transfers, healthy_tcp.health_checks,
-        healthy_tcp.agents, healthy_tcp.outage,
+        healthy_tcp.keep_alives, healthy_tcp.chat, healthy_tcp.pool, healthy_tcp.transfers,
+        healthy_tcp.health_checks, healthy_tcp.agents, healthy_tcp.outage,
         healthy_datagrams.dns_server, healthy_datagrams.resolver, healthy_datagrams.ntp_server,
         healthy_datagrams.quic, healthy_datagrams.media, healthy_datagrams.bulk_datagrams,
         healthy_datagrams.collector, healthy_datagrams.peers, healthy_datagrams.poller,
@@ -63,9 +63,11 @@ class Scenario(NamedTuple):
     kind: str
     view: View
     flows: np.ndarray
+    also: str
+    """The healthy kind that shares the target, if any."""
 
 
-def _add_background(scene: Scene) -> None:
+def _add_background(scene: Scene) -> str:
     """Healthy traffic at the attacked target, from a trickle to many times the attack."""
     dice = scene.dice
     attack = sum(
@@ -76,28 +78,32 @@ def _add_background(scene: Scene) -> None:
     )
     scene.warm, scene.budget = dice.chance(0.5), 500
     if dice.chance(0.75):
-        healthy_tcp.web(scene, min(rate / 25, 100_000))
-    else:
-        healthy_datagrams.dns_server(scene, rate / 2)
+        healthy_tcp.web(scene, min(rate / dice.between(5, 25), 300_000))
+        return "web"
+    healthy_datagrams.dns_server(scene, rate / 2)
+    return "dns-server"
 
 
 def simulate(kind: str, view_name: str, seed: tuple[int, ...]) -> Scenario:
     dice = Dice(seed)
     view = draw_view(view_name, dice)
-    short = dice.chance(0.2 if kind in HEALTHY else 0.3) and kind != "slow-http"
+    # Cut short, an attack that lives on whole connections would look like its first packets.
+    needs_time = kind == "slow-http" or (kind == "connection-flood" and view.log)
+    short = dice.chance(0.2 if kind in HEALTHY else 0.3) and not needs_time
     scene = Scene(dice, dice.between(0.05, 2) if short else dice.random.uniform(4, 22), view.sampling)
     scene.reassembled = view.log and view.sampling == 1 and dice.chance(0.5)
     if dice.chance(0.4 if kind == "port-scan" else 0.15):
         scene.addresses = dice.pick(dice.whole(3, 254), 254)
+    also = ""
     if kind in HEALTHY:
         scene.warm = dice.chance(0.5)
         HEALTHY[kind](scene)
         if dice.chance(0.25):  # Hosts often do two jobs.
             scene.budget = 1000
-            dice.pick(*HEALTHY.values())(scene)
+            HEALTHY[also := dice.pick(*HEALTHY)](scene)
     else:
         ATTACKS[kind].script(scene)
         if dice.chance(0.5):
-            _add_background(scene)
+            also = _add_background(scene)
     flows = [np.zeros(0, FLOW), *(observe(crowd, view, dice) for crowd in scene.crowds)]
-    return Scenario(kind, view, np.concatenate([part.view(np.uint8) for part in flows]).view(FLOW))
+    return Scenario(kind, view, np.concatenate([part.view(np.uint8) for part in flows]).view(FLOW), also)

@@ -29,14 +29,23 @@ class Simulated(NamedTuple):
     labels: np.ndarray
     scenarios: np.ndarray
     kinds: np.ndarray
+    """(rows, 2): the scenario's kind, and the healthy kind that shares its target."""
 
     def without(self, kinds: list[str]) -> "Simulated":
-        kept = ~np.isin(self.kinds, kinds) & ~np.isin(self.labels, kinds)
+        kept = ~np.isin(self.kinds, kinds).any(axis=1) & ~np.isin(self.labels, kinds)
         return Simulated(self.rows[kept], self.labels[kept], self.scenarios[kept], self.kinds[kept])
 
 
-def _rows_of(kind: str, view: str, seed: tuple[int, ...]) -> list[tuple[Rows, np.ndarray]]:
-    return [(to_rows(found.windows, found.samples), found.labels) for found in examples(kind, view, seed)]
+def _simulate_one(number: int, planned: tuple[str, str, tuple[int, ...]]) -> list[Simulated]:
+    return [
+        Simulated(
+            to_rows(windows, samples),
+            labels.astype(str),
+            np.full(len(labels), number),
+            np.tile(kinds, (len(labels), 1)),
+        )
+        for windows, samples, labels, kinds in examples(*planned)
+    ]
 
 
 def simulate_rows(each: int = SCENARIOS_PER_KIND) -> Simulated:
@@ -44,15 +53,9 @@ def simulate_rows(each: int = SCENARIOS_PER_KIND) -> Simulated:
     for kind in ATTACKS:
         planned += plan([kind], 3 * each if kind in _LIKE_HEALTHY_TRAFFIC else 3 * each // 4, SEED)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        made = list(pool.map(_rows_of, *zip(*planned, strict=True), chunksize=100))
-    parts = [part for parts in made for part in parts]
-    sizes = [sum(len(labels) for _, labels in parts) for parts in made]
-    return Simulated(
-        Rows.concatenate([rows for rows, _ in parts]),
-        np.concatenate([labels for _, labels in parts]).astype(str),
-        np.repeat(np.arange(len(planned)), sizes),
-        np.repeat([kind for kind, _, _ in planned], sizes),
-    )
+        made = pool.map(_simulate_one, range(len(planned)), planned, chunksize=100)
+        rows, *columns = zip(*(part for parts in made for part in parts), strict=True)
+    return Simulated(Rows.concatenate(rows), *map(np.concatenate, columns))
 
 
 def train_traffic_model(simulated: Simulated) -> Detector:
