@@ -55,7 +55,8 @@ def test_an_interrupted_training_leaves_the_active_model(training_words, monkeyp
     run(training_words)
     before = evaluated(capsys, training_words[1])
     monkeypatch.setattr(training, "train", interrupt)
-    assert run(training_words) == 130
+    with pytest.raises(KeyboardInterrupt):
+        run(training_words)
     assert evaluated(capsys, training_words[1]) == before
 
 
