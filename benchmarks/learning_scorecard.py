@@ -19,13 +19,21 @@ from firstseen.pipeline.baseline import learn_baseline
 from firstseen.pipeline.builtin import builtin_model
 from firstseen.pipeline.local import LocalKnowledge
 from firstseen.pipeline.pipeline import Pipeline
-from firstseen.rows import Rows
+from firstseen.rows import UNKNOWN, Rows
 from firstseen.simulation.scene import EPOCH, in_time_order
 from firstseen.simulation.variation import vary
 from firstseen.training.traffic import Simulated, simulate_rows, train_traffic_model
 from firstseen.training.update import fine_tune
 
-WITHHELD = ("dns-amplification", "snmp-amplification", "synack-reflection", "connection-flood", "http-flood")
+WITHHELD = (
+    "dns-amplification",
+    "snmp-amplification",
+    "ssdp-amplification",
+    "udp-flood",
+    "isakmp-amplification",
+)
+"""Recorded kinds that a model without them flags. The rest are closer to healthy traffic, and shown apart."""
+HARDER = ("syn-flood", "synack-reflection", "icmp-flood", "connection-flood", "http-flood", "slow-http")
 ELSEWHERE = "198.51.100.7"
 
 
@@ -93,7 +101,11 @@ def _retrained(simulated, lessons):
 
 
 def five_kinds(data, folder, simulated):
-    recordings, simulated = recorded.attack_recordings(data), simulated.without(list(WITHHELD))
+    simulated = simulated.without(list(WITHHELD))
+    recordings = [
+        one._replace(attack=WITHHELD[-1]) if one.attack == UNKNOWN else one
+        for one in recorded.attack_recordings(data)
+    ]
     withheld = [one for one in recordings if one.attack in WITHHELD]
     others = [one for one in recordings if one not in withheld]
     start, rows, lessons, seconds = train_traffic_model(simulated), [], {}, Counter()
@@ -138,6 +150,13 @@ def five_kinds(data, folder, simulated):
         ["Method", "Withheld kinds named", "Other recordings unchanged", "Time in all"],
         rows,
     )
+
+
+def harder_kinds(data, simulated):
+    recordings = [one for one in recorded.attack_recordings(data) if one.attack in HARDER]
+    called = results(recordings, train_traffic_model(simulated.without(list(HARDER))))
+    rows = [[name, ", ".join(names) or "nothing"] for name, names in called.items()]
+    print_table("Scanned without six kinds that have healthy neighbours", ["Recording", "Called"], rows)
 
 
 def _with_baseline(usual, later):
@@ -188,4 +207,5 @@ if __name__ == "__main__":
     with TemporaryDirectory() as name:
         isakmp(data, Path(name))
         baselines(data)
-        five_kinds(data, Path(name), simulate_rows())
+        five_kinds(data, Path(name), simulated := simulate_rows())
+        harder_kinds(data, simulated)

@@ -47,3 +47,12 @@ def test_a_named_attack_is_never_learned_as_usual():
     assert found(attacks) == [("syn-flood", TARGET)]
     assert {load.state for load in local.baseline} == {"established"}
     assert found(scan(syn_flood(2000, 10), local=local)) == [("syn-flood", TARGET)]
+
+
+def test_a_host_that_only_asks_has_a_baseline_too():
+    queries = traffic.packets(4, 60, UDP, 70, target=ELSEWHERE, port=53)
+    queries["src_low"] = traffic.low(TARGET)
+    local, _ = baseline(queries, traffic.then(queries, 0.01, 150, reply=True))
+    trickle = reflection(20, 30, 1900, 330, start=100)
+    assert scan(trickle) == []
+    assert [incident.target for incident in scan(trickle, local=local)] == [TARGET]

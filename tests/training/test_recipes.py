@@ -51,7 +51,7 @@ def test_a_file_changes_only_what_it_names(recipe):
         ('gates = [{part = "doubt", share = 0}]', "share"),
         ('classifier = {part = "svm"}', "no classifier 'svm'"),
         ('classifier = {part = "mlp", hidden = "wide"}', "cannot have hidden"),
-        ('classifier = {part = "mlp", blank = {colour = 0.1}}', "blanks colour"),
+        ('classifier = {part = "mlp", blank = {colour = 0.1}}', "names colour"),
         ('classifier = {part = "forest"}', "update distillation"),
         ('encoding = {scale = "robust"}', "scale must be one of"),
         ('gates = [{part = "no_such_module:Gate"}]', "cannot import the gate"),

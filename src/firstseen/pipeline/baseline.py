@@ -1,15 +1,16 @@
 """Learns each target's usual load from recorded traffic."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from ipaddress import ip_network
 
 import numpy as np
 
 from firstseen.cohorts.schema import WINDOW, WINDOW_SECONDS, split_port
-from firstseen.flows.addresses import network_text, to_network
+from firstseen.flows.addresses import network_text, to_address, to_network
 from firstseen.flows.schema import SECOND, FlowBatch
-from firstseen.flows.state import STATE_NAMES
+from firstseen.flows.state import STATE_NAMES, State
 from firstseen.incidents.incident import Incident
 from firstseen.pipeline.local import UsualLoad
 from firstseen.pipeline.pipeline import Pipeline, run
@@ -18,6 +19,7 @@ from firstseen.rows import UNKNOWN
 MAX_LOADS = 50_000
 MIN_PACKETS = 10
 """A target whose busiest ten seconds are smaller than this keeps the defaults."""
+MAX_CLIENTS, MIN_REPLIES = 5000, 100
 _MAX_PEAKS = 8 * MAX_LOADS
 
 
@@ -53,6 +55,38 @@ class _Peaks:
         return peaks
 
 
+class _Clients:
+    """Hosts that only ever ask. They have no cohort of their own, yet can be attacked like any other."""
+
+    def __init__(self) -> None:
+        self._replies: Counter[tuple[int, int, int]] = Counter()
+
+    def noting(self, batches: Iterable[FlowBatch]) -> Iterator[FlowBatch]:
+        for batch in batches:
+            flows = batch.flows[batch.flows["state"] == State.ESTABLISHED]
+            hosts = np.column_stack([flows["src_high"], flows["src_low"], flows["protocol"]])
+            _, firsts, which = np.unique(
+                hosts @ np.array([31, 257, 1]), return_index=True, return_inverse=True
+            )
+            replies = np.bincount(which, flows["dst_packets"])
+            busiest = np.argsort(-replies)[:MAX_CLIENTS]
+            self._replies.update(
+                dict(zip(map(tuple, hosts[firsts[busiest]].tolist()), replies[busiest], strict=True))
+            )
+            if len(self._replies) > 4 * MAX_CLIENTS:
+                self._replies = Counter(dict(self._replies.most_common(2 * MAX_CLIENTS)))
+            yield batch
+
+    def loads(self, seconds: float) -> list[UsualLoad]:
+        return [
+            UsualLoad(
+                str(to_address(high, low)), protocol, "established", None, False, float(replies / seconds), 0
+            )
+            for (high, low, protocol), replies in self._replies.most_common(MAX_CLIENTS)
+            if replies >= MIN_REPLIES
+        ]
+
+
 def _outside(windows: np.ndarray, attacks: list[Incident], margin: int) -> np.ndarray:
     """The windows that no attack touches. An attack distorts all of its target's traffic."""
     kept = np.ones(len(windows), bool)
@@ -71,11 +105,12 @@ def learn_baseline(
     batches: Iterable[FlowBatch], pipeline: Pipeline
 ) -> tuple[list[UsualLoad], list[Incident]]:
     """The usual loads, and the named attacks whose traffic was left out of them."""
-    peaks = _Peaks()
+    peaks, clients = _Peaks(), _Clients()
     pipeline.observe(peaks.add)
-    attacks = [incident for incident in run(pipeline, batches) if incident.attack != UNKNOWN]
+    attacks = [incident for incident in run(pipeline, clients.noting(batches)) if incident.attack != UNKNOWN]
     windows = _outside(peaks.windows(), attacks, peaks.stretch_seconds)
-    seconds = float(np.clip(peaks.last_second + 1 - peaks.first_second, 1, WINDOW_SECONDS))
+    recorded_seconds = max(peaks.last_second + 1 - peaks.first_second, 1)
+    seconds = min(recorded_seconds, WINDOW_SECONDS)
     keys, firsts, which = np.unique(windows["key"], return_index=True, return_inverse=True)
     packets, flows = np.zeros((2, len(keys)))
     np.maximum.at(packets, which, windows["packets"] / seconds)
@@ -87,7 +122,7 @@ def learn_baseline(
         )
         for window, pps, fps in zip(windows[firsts], packets.tolist(), flows.tolist(), strict=True)
     ]  # fmt: skip
-    return merge_loads([], loads), attacks
+    return merge_loads(clients.loads(recorded_seconds), loads), attacks
 
 
 def merge_loads(old: list[UsualLoad], new: list[UsualLoad]) -> list[UsualLoad]:

@@ -15,12 +15,12 @@ from firstseen.model.detector import Detector
 from firstseen.pipeline.limits import Limits
 from firstseen.rows import BENIGN, UNKNOWN
 
-MAX_BENIGN_CHANCE = 0.1
+MAX_BENIGN_CHANCE = 0.25
 """A cohort that may well be healthy raises nothing, even if an attack is the likelier."""
 STRANGE_BENIGN_MARGIN = 2.0
 """A cohort that is nearest to benign is unknown only this many powers of ten beyond the budget."""
 DECISIVE_FLOOR_MULTIPLE = 5
-DECISIVE_BENIGN_CHANCE = 0.01
+DECISIVE_BENIGN_CHANCE = 0.04
 _ROWS_AT_ONCE = 2048
 
 

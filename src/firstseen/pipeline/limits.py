@@ -7,7 +7,7 @@ from ipaddress import ip_network
 import numpy as np
 
 from firstseen.cohorts.floors import MIN_OBSERVED, floor_multiple
-from firstseen.cohorts.schema import SOURCE_PORT, WINDOW_SECONDS, join_port, packet_rate
+from firstseen.cohorts.schema import WINDOW_SECONDS, join_port, packet_rate
 from firstseen.flows.addresses import prefix_low, to_halves
 from firstseen.flows.state import STATE_NAMES, State
 from firstseen.pipeline.local import HEADROOM, Exemption, LocalKnowledge, UsualLoad
@@ -16,6 +16,8 @@ SURGE = 5
 """Times the busiest ten seconds of the baseline, so that ten times a noisy usual load is caught."""
 SURGE_FLOWS = 200
 """Ordinary flows in ten seconds. Fewer are a backup or a download, however fast."""
+
+UNASKED_FLOWS, UNASKED_PACKETS = 8, 100
 
 Cohort = tuple[int, int, bool, int, int, int]
 """The target's two halves, whether it is a prefix, protocol, state and port."""
@@ -68,8 +70,9 @@ class Limits:
             return usual_pps
         ordinary = windows["state"] == State.ESTABLISHED
         many = (windows["flows"] >= SURGE_FLOWS) & (windows["observed"] >= MIN_OBSERVED)
-        # Unasked replies from many senders are suspect well below the floor, where there were none before.
-        over_floor = floor_multiple(windows) >= np.where(windows["port"] >= SOURCE_PORT, 1 / 3, 1)
+        # Datagrams that nobody asked for are suspect well below the floor, where there were none before.
+        unasked = (windows["state"] == State.UNANSWERED) & (windows["flows"] >= UNASKED_FLOWS)
+        over_floor = (floor_multiple(windows) >= 1) | unasked & (windows["observed"] >= UNASKED_PACKETS)
         rows = np.flatnonzero(np.where(ordinary, many, over_floor))
         if len(rows):
             cohorts, which = cohorts_of(windows[rows])

@@ -28,6 +28,9 @@ class MlpTrainer:
     blank: dict[str, float] = field(default_factory=dict)
     """Per categorical column, the chance that an attack row's value is hidden, as a never-seen one would be.
     Benign rows keep theirs, so that a new value does not inherit the trust that a known one has earned."""
+    swap: dict[str, float] = field(default_factory=dict)
+    """Likewise, the chance that it is replaced by any known value. Then a value that only benign rows have
+    does not excuse a row that is shaped like an attack."""
     active_share: float = 1.0
     """Selective feature activation: the share of the inputs that the first model uses."""
 
@@ -35,12 +38,16 @@ class MlpTrainer:
         random, inputs = run.random(), examples.encoded.inputs
         active = first_active_inputs(inputs, examples.labels, self.active_share)
         sample = balanced_sampler(examples.labels, self.balance, random)
-        blanked = self._blanked_slots(examples)
+        blanked, swapped = _slots(examples, self.blank), _slots(examples, self.swap)
         benign = np.array(examples.classes)[examples.labels] == BENIGN
 
         def draw(steps: np.ndarray) -> Any:
             chosen = sample(len(steps), self.batch)
             batches = inputs[chosen]
+            for slots, chance in swapped:
+                others = np.eye(len(slots))[random.integers(len(slots), size=chosen.shape)]
+                kept = (random.random(chosen.shape) >= chance) | benign[chosen]
+                batches[..., slots] = np.where(kept[..., None], batches[..., slots], others)
             for slots, chance in blanked:
                 batches[..., slots] *= ((random.random(chosen.shape) >= chance) | benign[chosen])[..., None]
             if self.noise:
@@ -54,11 +61,12 @@ class MlpTrainer:
         descent = Descent("Training the classifier", steps, self.learning_rate, self.weight_decay)
         return Mlp(descent.minimise(_loss, layers, draw, run), active)
 
-    def _blanked_slots(self, examples: Examples) -> list[tuple[list[int], float]]:
-        vocabularies = dict(zip(examples.rows.schema.categorical, examples.encoder.vocabularies, strict=True))
-        if missing := sorted(self.blank.keys() - vocabularies.keys()):
-            raise InputError(f"the recipe blanks {', '.join(missing)}, which is not a categorical column")
-        return [(list(vocabularies[name].slots), chance) for name, chance in self.blank.items()]
+
+def _slots(examples: Examples, chances: dict[str, float]) -> list[tuple[list[int], float]]:
+    vocabularies = dict(zip(examples.rows.schema.categorical, examples.encoder.vocabularies, strict=True))
+    if missing := sorted(chances.keys() - vocabularies.keys()):
+        raise InputError(f"the recipe names {', '.join(missing)}, which is not a categorical column")
+    return [(list(vocabularies[name].slots), chance) for name, chance in chances.items()]
 
 
 def _loss(layers: Layers, batch: Any) -> Any:
