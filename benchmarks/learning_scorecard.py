@@ -32,7 +32,7 @@ WITHHELD = (
     "udp-flood",
     "isakmp-amplification",
 )
-"""Recorded kinds that a model without them flags. The rest are closer to healthy traffic, and shown apart."""
+"""The recorded kinds over UDP. The others are closer to healthy traffic, and are shown apart."""
 HARDER = ("syn-flood", "synack-reflection", "icmp-flood", "connection-flood", "http-flood", "slow-http")
 ELSEWHERE = "198.51.100.7"
 
@@ -134,7 +134,7 @@ def five_kinds(data, folder, simulated):
 
     began = time.perf_counter()
     for name, (lesson, _) in lessons.items():
-        models["Plain fine-tuning"] = fine_tune(models["Plain fine-tuning"], lesson, name)
+        models["Plain fine-tuning"] = fine_tune(models["Plain fine-tuning"], lesson, name)[0]
     seconds["Plain fine-tuning"], began = time.perf_counter() - began, time.perf_counter()
     models["Retraining from scratch"] = _retrained(simulated, lessons)
     seconds["Retraining from scratch"], before, rows = time.perf_counter() - began, results(others, start), []
