@@ -32,6 +32,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.logs
 	$(BIN)/python -m benchmarks.loop
 	$(BIN)/python -m benchmarks.service
+	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.training --data $(DATA)
 
 $(BIN)/python:
