@@ -8,4 +8,5 @@ def test_damaged_frames_and_containers_read_nothing_out_of_bounds():
     result = subprocess.run(
         command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True
     )
-    assert (result.stderr, result.stdout.split()[0]) == ("", "300")
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith("300 captures")
