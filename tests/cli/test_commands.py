@@ -138,6 +138,8 @@ def test_nothing_is_cut_and_names_stay_text(firstseen, monkeypatch, width):
         ("scan capture --workspace noise", "not a folder"),
         ("scan capture --worksace=postgresql://me:secret@/db", "worksace"),
         ("flows capture -o capture", "overwritten"),
+        ("flows . -o capture", "overwritten"),
+        ("scan capture --verdicts out --report ./out", "two outputs"),
         ("baseline empty", "is empty"),
         ("incidents nothing", "no incident"),
         ("incidents --target mine", "not an address"),

@@ -44,6 +44,19 @@ Schema = Annotated[
 
 
 def protect_inputs(inputs: Sequence[Path], *outputs: Path | None) -> None:
-    for output in (output for output in outputs if output and output.is_file()):
-        if any(path.exists() and path.samefile(output) for path in inputs):
-            raise InputError(f"{output} is an input, and would be overwritten")
+    """Results may be written beside the files of an input folder, and over earlier results there."""
+    named = [output for output in outputs if output and str(output) != "-"]
+    if len({output.resolve() for output in named}) < len(named):
+        raise InputError(f"{named[-1]} is named for two outputs")
+    for output in filter(Path.is_file, named):
+        if any(path.exists() and path.samefile(output) for path in inputs) or _is_capture(output):
+            raise InputError(f"{output} is an input or a capture, and would be overwritten")
+
+
+def _is_capture(path: Path) -> bool:
+    """`-o *.pcap` would take the first capture for the output."""
+    from firstseen.sources.captures.frames import is_capture
+    from firstseen.sources.streams import open_stream
+
+    with open_stream(path) as stream:
+        return is_capture(stream.head)

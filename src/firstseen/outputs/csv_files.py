@@ -4,31 +4,21 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
-from firstseen.errors import InputError
+from firstseen.files import replacing
 
 _FORMULA = r"^[=+\-@\t\r]"
 _NUMBER = r"^[+\-]?[\d.]+$"
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def _opened(path: Path) -> Iterator[BinaryIO]:
     if str(path) == "-":
         yield sys.stdout.buffer
-    elif path.exists() and not path.is_file():  # A pipe or device must not be replaced.
-        with path.open("wb") as file:
-            yield file
-    else:
-        try:
-            scratch = TemporaryDirectory(prefix=".firstseen-", dir=path.resolve().parent)
-        except OSError as error:
-            raise InputError(f"{path}: cannot be written: {error.strerror}") from None
-        with scratch as folder:
-            with Path(folder, "part").open("wb") as file:
-                yield file
-            Path(folder, "part").replace(path.resolve())
+        return
+    with replacing(path) as draft, draft.open("wb") as file:
+        yield file
 
 
 @contextmanager
@@ -45,7 +35,7 @@ def csv_writer(path: Path, header: Sequence[str]) -> Iterator[Callable[[Mapping[
         file.write(pl.DataFrame(columns).with_columns(as_text).write_csv(include_header=not started).encode())
         started = True
 
-    with _replacing(path) as file:
+    with _opened(path) as file:
         yield append
         if not started:
             append({name: [] for name in header})

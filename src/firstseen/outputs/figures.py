@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
+from firstseen.files import replacing
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -71,4 +73,5 @@ def write_page(path: Path, title: str, introduction: str, figures: Sequence[Figu
     page = templates.get_template("figures.html").render(
         title=title, introduction=introduction, figures=figures
     )
-    path.write_text(page, encoding="utf-8")
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from firstseen.errors import InputError
+from firstseen.files import replacing
 from firstseen.incidents.incident import SEVERITIES, Incident
 from firstseen.outputs.pages import ASSETS, environment, incident_view
 
@@ -36,7 +36,5 @@ def write_report(path: Path, incidents: Sequence[Incident]) -> None:
             policy=f"default-src 'none'; style-src {_allowance(style)}; script-src {_allowance(script)}",
         )
     )
-    try:
-        path.write_text(page, "utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    with replacing(path) as draft:
+        draft.write_text(page, "utf-8", errors="replace")
