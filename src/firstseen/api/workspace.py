@@ -11,7 +11,7 @@ from firstseen.api.options import Paths, as_networks, as_paths
 from firstseen.api.scanning import Scanner, make_reading
 from firstseen.incidents.incident import Incident
 from firstseen.pipeline.local import LocalKnowledge, UsualLoad
-from firstseen.rows import Rows
+from firstseen.rows import UNKNOWN, Rows
 from firstseen.sources.inputs import read_inputs
 from firstseen.workspace.candidates import Candidate
 from firstseen.workspace.store import Store
@@ -29,6 +29,8 @@ class Baseline(NamedTuple):
     """What these inputs showed."""
     left_out: list[Incident]
     """Named attacks, whose traffic was not learned as usual."""
+    taken_as_usual: list[Incident]
+    """Unknown incidents, as an unfamiliar healthy service makes. Such traffic now raises nothing."""
 
 
 def learn_usual(store: Store, scanner: Scanner, paths: list[Path], replace: bool) -> Baseline:
@@ -37,9 +39,10 @@ def learn_usual(store: Store, scanner: Scanner, paths: list[Path], replace: bool
     pipeline = scanner.pipeline()
     if replace:
         pipeline.local = LocalKnowledge(exemptions=pipeline.local.exemptions)
-    loads, left_out = learn_baseline(read_inputs(paths, scanner.reading), pipeline)
+    loads, incidents = learn_baseline(read_inputs(paths, scanner.reading), pipeline)
     store.usual.change(lambda old: merge_loads([] if replace else old, loads))
-    return Baseline(loads, left_out)
+    named = [incident for incident in incidents if incident.attack != UNKNOWN]
+    return Baseline(loads, named, [incident for incident in incidents if incident.attack == UNKNOWN])
 
 
 class Workspace(Store):

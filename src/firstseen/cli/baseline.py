@@ -8,12 +8,17 @@ from firstseen.api.scanning import Scanner, make_reading
 from firstseen.api.workspace import Workspace, learn_usual
 from firstseen.cli.options import Inputs, Sampling, Since, Until, WorkspaceOption
 from firstseen.cli.reporting import account, announce, showing_progress
+from firstseen.incidents.incident import Incident
 from firstseen.outputs.incidents import print_incidents
 from firstseen.outputs.teaching import cohort_words
-from firstseen.outputs.terminal import counted, make_table, out, say
+from firstseen.outputs.terminal import counted, make_table, out, paragraph, say
 from firstseen.pipeline.local import UsualLoad
 
 SHOWN_LOADS = 10
+
+_IF_HOSTILE = (
+    "If one is an attack, run baseline again with --replace, and with --since or --until to leave it out:"
+)
 
 
 def baseline(
@@ -28,7 +33,7 @@ def baseline(
 ) -> None:
     """Learn what is usual on this network.
 
-    Afterwards a target's usual load raises nothing, and a surge to ten times that load is an incident.
+    Afterwards a target's usual load raises nothing, and a surge to five times that load is an incident.
     Traffic inside a named attack is left out.
 
     Example: `firstseen baseline /var/log/zeek/2024-01-31/`
@@ -42,14 +47,19 @@ def baseline(
     with Workspace(workspace) as store:
         with showing_progress(reading, inputs):
             scanner = Scanner(store, reading=reading, on_model=lambda name: announce(store, name))
-            loads, left_out = learn_usual(store, scanner, inputs, replace)
+            loads, named, unknown = learn_usual(store, scanner, inputs, replace)
         _print_loads(loads)
-        if left_out:
-            say()
-            say(f"Left out {counted(len(left_out), 'named attack')}, which will not count as usual:", "bold")
-            say()
-            print_incidents(incident.summary() for incident in left_out)
+        _list(named, f"Left out {counted(len(named), 'named attack')}, which will not count as usual:")
+        _list(unknown, f"Took {counted(len(unknown), 'unknown incident')} as usual. {_IF_HOSTILE}")
     account(reading)
+
+
+def _list(incidents: list[Incident], title: str) -> None:
+    if incidents:
+        say()
+        paragraph(title, style="bold")
+        say()
+        print_incidents(incident.summary() for incident in incidents)
 
 
 def _print_loads(loads: list[UsualLoad]) -> None:
