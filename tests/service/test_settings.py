@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,10 @@ def loaded(tmp_path, text, **options):
     return load_settings(tmp_path / "f.toml", **options)
 
 
-def test_the_example_loads_and_shows_every_key():
-    assert load_settings(EXAMPLE).model_fields_set == set(Settings.model_fields)
+def test_the_example_shows_every_key_and_changes_nothing_until_it_is_edited(tmp_path):
+    assert load_settings(EXAMPLE).model_dump() == Settings().model_dump()
+    switched_on = re.sub(r"(?m)^#(?=\S)", "", EXAMPLE.read_text())
+    assert loaded(tmp_path, switched_on).model_fields_set == set(Settings.model_fields)
 
 
 def test_options_come_on_top_of_the_file(tmp_path):
