@@ -21,7 +21,8 @@ FEW_TREES = Recipe(
 
 
 @parametrize_with_checks([OpenSetClassifier(FEW_TREES)])
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # Without it, one check is skipped.
     check(estimator)
 
 
