@@ -1,8 +1,10 @@
 PYTHON ?= python3
 DATA ?= $(or $(FIRSTSEEN_DATA),../shared/data)
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= $(PYTHON)
 BIN := .venv/bin
 
-.PHONY: demo test lint model scorecard bench
+.PHONY: demo test lint model scorecard bench fuzz faults installs
 
 demo: .venv/installed
 	$(BIN)/firstseen demo
@@ -34,6 +36,16 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.service
 	$(BIN)/python -m benchmarks.cluster
 	$(BIN)/python -m benchmarks.training --data $(DATA)
+
+fuzz: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m benchmarks.fuzz
+
+faults: .venv/installed-dev
+	$(BIN)/python -m benchmarks.kills
+	$(BIN)/python -m benchmarks.large_limits
+
+installs: .venv/installed-dev
+	benchmarks/installs.sh $(BIN)/uv $(OLDEST_PYTHON) $(NEWEST_PYTHON)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
