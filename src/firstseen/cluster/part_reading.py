@@ -7,7 +7,7 @@ from firstseen.cluster.archive import File, look_into
 from firstseen.flows.schema import FlowBatch
 from firstseen.sources.captures.frames import is_capture
 from firstseen.sources.captures.taps import Taps
-from firstseen.sources.inputs import _batches, _in_range, is_traffic
+from firstseen.sources.inputs import in_time_range, is_traffic, read_batches
 from firstseen.sources.logs.rotation import sensor_name
 from firstseen.sources.reading import Reading
 
@@ -50,7 +50,7 @@ class PartReading(Reading):
                 yield from self.in_range(taps.read(stream))
                 self.files += 1
             elif file.named or is_traffic(stream):
-                yield from self.in_range(_batches([stream], self, whole_flows=False))
+                yield from self.in_range(read_batches([stream], self, whole_flows=False))
             else:
                 self.skip("files that hold no traffic", 1)
         self.file = None
@@ -61,7 +61,7 @@ class PartReading(Reading):
             if len(batch.flows):
                 self.last_files[int(batch.flows["sensor"][0])] = self.file
             self.complete_until = batch.complete_until or self.complete_until
-            batch = _in_range(batch, self)
+            batch = in_time_range(batch, self)
             self.records += len(batch.flows)
             yield batch
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from firstseen.cohorts.windows import Windows, _selected
-from firstseen.incidents.tracker import Judged, _in_carpet
+from firstseen.cohorts.windows import Windows, select_cells
+from firstseen.incidents.tracker import Judged, in_carpet
 from firstseen.rows import BENIGN
 
 _SPREAD = 0x2545F4914F6CDD1D
@@ -39,7 +39,7 @@ def prune(judged: Judged, kept: np.ndarray) -> Judged:
     """
     windows, history = judged.windows, judged.windows.history
     alerting = judged.names != BENIGN
-    attacks = windows.windows[alerting & ~_in_carpet(windows.windows, alerting)]
+    attacks = windows.windows[alerting & ~in_carpet(windows.windows, alerting)]
     sampled = np.isin(history.cells["key"], attacks["key"])
     wanted = sampled.copy()
     wanted[windows.ends[kept] - 1] = True
@@ -49,7 +49,7 @@ def prune(judged: Judged, kept: np.ndarray) -> Judged:
     cells = history.cells.compress(wanted)
     cells["sample_size"][~sampled[wanted]], cells["sketch"][~sampled[wanted]] = 0, -1
     before = np.concatenate([[0], np.cumsum(wanted)])
-    smaller = _selected(history._replace(cells=cells), np.arange(len(cells)))
+    smaller = select_cells(history._replace(cells=cells), np.arange(len(cells)))
     return Judged(
         Windows(windows.windows[kept], before[windows.begins[kept]], before[windows.ends[kept]], smaller),
         *(column[kept] for column in judged[1:]),

@@ -111,7 +111,7 @@ def sample_indexes(cells: np.ndarray) -> np.ndarray:
     return np.repeat(cells["sample_at"] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
-def _selected(history: Cells, indexes: np.ndarray) -> Cells:
+def select_cells(history: Cells, indexes: np.ndarray) -> Cells:
     cells = history.cells.take(indexes)
     samples, sketched = history.samples.take(sample_indexes(cells)), cells["sketch"] >= 0
     sketches = history.sketches[cells["sketch"][sketched]]
@@ -153,4 +153,4 @@ class Cohorts:
             age = stop - history.cells["second"]
             recent = np.flatnonzero((age >= 0) & (age <= WINDOW_SECONDS))
             largest = np.argsort(-history.cells["observed"][recent], kind="stable")[:MAX_REMEMBERED_CELLS]
-            self._recent = _selected(history, np.sort(recent[largest]))
+            self._recent = select_cells(history, np.sort(recent[largest]))

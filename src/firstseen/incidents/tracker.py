@@ -44,7 +44,7 @@ def _attack_cells(windows: Windows) -> np.ndarray:
     return first + indexes[beside_large & ~cells["counted"][indexes]]
 
 
-def _in_carpet(windows: np.ndarray, alerting: np.ndarray) -> np.ndarray:
+def in_carpet(windows: np.ndarray, alerting: np.ndarray) -> np.ndarray:
     """The many addresses that each take a sliver of an alerting prefix. Its episode speaks for them all."""
     prefixes = alerting & (windows["whole_prefix"] == 1)
     if not prefixes.any():
@@ -84,7 +84,7 @@ class Tracker:
         alerting = judged.names != BENIGN
         history.cells["calm"][judged.windows.ends - 1] = ~alerting
         followed = np.concatenate([windows["key"][alerting], np.fromiter(self._latest, np.int64)])
-        rows = np.flatnonzero(np.isin(windows["key"], followed) & ~_in_carpet(windows, alerting))
+        rows = np.flatnonzero(np.isin(windows["key"], followed) & ~in_carpet(windows, alerting))
         breaks = (np.diff(windows["key"][rows]) != 0) | (np.diff(windows["second"][rows]) > QUIET_SECONDS)
         touched = [
             pair for run in np.split(rows, np.flatnonzero(breaks) + 1) for pair in self._follow(judged, run)

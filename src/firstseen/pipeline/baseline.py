@@ -104,10 +104,11 @@ def _outside(windows: np.ndarray, attacks: list[Incident], margin: int) -> np.nd
 def learn_baseline(
     batches: Iterable[FlowBatch], pipeline: Pipeline
 ) -> tuple[list[UsualLoad], list[Incident]]:
-    """The usual loads, and the named attacks whose traffic was left out of them."""
+    """The usual loads, and the incidents met. The traffic of named attacks is left out of the loads."""
     peaks, clients = _Peaks(), _Clients()
     pipeline.observe(peaks.add)
-    attacks = [incident for incident in run(pipeline, clients.noting(batches)) if incident.attack != UNKNOWN]
+    incidents = run(pipeline, clients.noting(batches))
+    attacks = [incident for incident in incidents if incident.attack != UNKNOWN]
     windows = _outside(peaks.windows(), attacks, peaks.stretch_seconds)
     recorded_seconds = max(peaks.last_second + 1 - peaks.first_second, 1)
     seconds = min(recorded_seconds, WINDOW_SECONDS)
@@ -122,7 +123,7 @@ def learn_baseline(
         )
         for window, pps, fps in zip(windows[firsts], packets.tolist(), flows.tolist(), strict=True)
     ]  # fmt: skip
-    return merge_loads(clients.loads(recorded_seconds), loads), attacks
+    return merge_loads(clients.loads(recorded_seconds), loads), incidents
 
 
 def merge_loads(old: list[UsualLoad], new: list[UsualLoad]) -> list[UsualLoad]:

@@ -4,13 +4,12 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from socket import AF_INET6, inet_ntop
-from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
-from firstseen.errors import InputError
+from firstseen.files import replacing
 from firstseen.flows.addresses import protocol_name
 from firstseen.flows.schema import CARRIER, FLOW, ICMP, ICMP6, ICMP_PAIRS, FlowBatch
 from firstseen.flows.state import STATE_NAMES
@@ -97,17 +96,9 @@ def write_flows(batches: Iterable[FlowBatch], reading: Reading, path: Path) -> i
             yield frame
 
     write = _write_parquet if path.suffix.lower() in (".parquet", ".pq") else _write_csv
-    try:
-        if str(path) == "-":
-            _print_csv(frames(), sys.stdout.buffer)
-        elif path.exists() and not path.is_file():  # A pipe or device must not be replaced.
-            _write_csv(frames(), path)
-        else:
-            with TemporaryDirectory(prefix=".firstseen-", dir=path.resolve().parent) as folder:
-                write(frames(), Path(folder, "flows"))
-                Path(folder, "flows").replace(path.resolve())
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+    if str(path) == "-":
+        _print_csv(frames(), sys.stdout.buffer)
+    else:
+        with replacing(path) as draft:  # A pipe or device has no folder for Parquet's parts.
+            (_write_csv if draft == path else write)(frames(), draft)
     return rows

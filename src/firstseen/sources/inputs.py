@@ -69,7 +69,7 @@ def _unreadable(stream: Stream) -> InputError:
     return InputError(f"{stream.name}: is not a capture or a flow log of a known format")
 
 
-def _batches(streams: Iterable[Stream], reading: Reading, whole_flows: bool) -> Iterator[FlowBatch]:
+def read_batches(streams: Iterable[Stream], reading: Reading, whole_flows: bool) -> Iterator[FlowBatch]:
     taps = Taps(reading, whole_flows)
     for stream in streams:
         if is_capture(stream.head):
@@ -82,7 +82,7 @@ def _batches(streams: Iterable[Stream], reading: Reading, whole_flows: bool) -> 
     yield from taps.finish()
 
 
-def _in_range(batch: FlowBatch, reading: Reading) -> FlowBatch:
+def in_time_range(batch: FlowBatch, reading: Reading) -> FlowBatch:
     flows = batch.flows
     if reading.since is not None:
         flows = flows[flows["end"] >= reading.since]
@@ -97,8 +97,8 @@ def read_streams(
 ) -> Iterator[FlowBatch]:
     """With `whole_flows`, a capture gives one record for a flow of under five minutes, not one a second."""
     records = 0
-    for batch in _batches(streams, reading, whole_flows):
-        batch = _in_range(batch, reading)
+    for batch in read_batches(streams, reading, whole_flows):
+        batch = in_time_range(batch, reading)
         records += len(batch.flows)
         yield batch
     if not records:
