@@ -46,8 +46,8 @@ def connections(first, count, random):
     return in_time_order(parts)
 
 
-def random_flood(first, count, random):
-    packets = flood(first, count, random)
+def random_flood(first, count, random, rate=1_000_000):
+    packets = flood(first, count, random, rate)
     packets["protocol"], packets["length"] = UDP, random.integers(28, 1500, count)
     packets["dst_port"] = random.integers(1, 4789, count)
     return packets
@@ -57,6 +57,12 @@ def many_targets(first, count, random):
     packets = flood(first, count, random)
     packets["dst_low"] = VICTIM + random.integers(1_000_000, size=count)
     return packets
+
+
+def mixed(first, count, random):
+    """Complete connections, and a fifth of the packets a flood of random sizes and ports."""
+    attack = random_flood(first // 5, count // 5, random, rate=50_000)
+    return in_time_order([connections(first * 4 // 5, count * 4 // 5, random), attack])
 
 
 def _frames(packets):
@@ -119,8 +125,8 @@ def pcapng(packets):
     return blocks
 
 
-def write(path, shape, count, wrapping=_frames):
-    random, block = np.random.default_rng(0), BLOCK // (10 if wrapping is full_size else 1)
+def write(path, shape, count, wrapping=_frames, seed=0):
+    random, block = np.random.default_rng(seed), BLOCK // (10 if wrapping is full_size else 1)
     with path.open("wb") as file:
         if wrapping is pcapng:
             file.write(struct.pack("<IIIHHqI", 0x0A0D0D0A, 28, 0x1A2B3C4D, 1, 0, -1, 28))

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import capture_inputs as inputs
-from benchmarks.processes import FIRSTSEEN, apart, best, print_table, run
+from benchmarks.processes import FIRSTSEEN, apart, best, print_table, run, softflowd
 from firstseen.simulation.demo import demo_captures
 
 NFSTREAM = "import sys, nfstream; sum(1 for _ in nfstream.NFStreamer(source=sys.argv[1], n_dissections=0))"
@@ -28,10 +28,9 @@ def scan(path, repeats, expected):
 
 
 def peers(path, repeats):
-    """With their default settings. softflowd exports to the discard port on loopback."""
     (flows := path.parent / "nfcapd").mkdir(exist_ok=True)
     commands = (
-        ["softflowd", "-d", "-c", "none", "-p", "pid", "-6", "-v", "9", "-n", "127.0.0.1:9", "-r", path.name],
+        softflowd(path),
         ["nfpcapd", "-r", path.name, "-w", flows],
     )
     runs = [
@@ -41,8 +40,8 @@ def peers(path, repeats):
     return runs
 
 
-def row(name, shape, count, folder, repeats, expected, *wrapping):
-    apart(inputs.write, path := folder / "input.pcap", shape, count, *wrapping)
+def row(name, shape, count, folder, repeats, expected):
+    apart(inputs.write, path := folder / "input.pcap", shape, count)
     ours = scan(path, repeats, expected)
     theirs = [
         f"{peer.seconds:.1f} s ({peer.seconds / ours.seconds:.1f}x)" if peer else "not installed"
@@ -78,24 +77,18 @@ def main():
     parser.add_argument("--packets", type=int, default=20_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    full, part, syn = options.packets, options.packets // 4, {"syn-flood"}
+    full, syn = options.packets, {"syn-flood"}
     cases = [
         ("Complete connections", inputs.connections, full, set()),
         ("Spoofed flood", inputs.flood, full, syn),
         ("Spoofed flood", inputs.flood, full // 10, syn),
-        ("Flood of random sizes and ports", inputs.random_flood, part, {"udp-flood"}),
-        ("Flood on a million targets", inputs.many_targets, part, None),
-        ("Flood, IPv6", inputs.flood, part, syn, inputs.ipv6),
-        ("Flood, pcapng", inputs.flood, part, syn, inputs.pcapng),
-        ("Connections in VXLAN", inputs.connections, part, set(), inputs.vxlan),
-        ("Flood of full-size packets", inputs.flood, full // 20, syn, inputs.full_size),
     ]
     with TemporaryDirectory() as name:
         folder = Path(name)
         print_table("Start-up", ["", "Time"], start_up(folder))
         headers = ["Simulated capture", "Packets", "scan", "CPU", "Memory", "softflowd", "nfpcapd"]
         rows = (
-            row(title, shape, count, folder, options.repeats, *rest) for title, shape, count, *rest in cases
+            row(title, shape, count, folder, options.repeats, names) for title, shape, count, names in cases
         )
         print_table("Whole scans, and how many times as long the flow meters take", headers, rows)
         if find_spec("nfstream"):

@@ -56,7 +56,7 @@ def write_captures(folder, files):
 
 
 def write_logs(folder, files):
-    from benchmarks.logs import write_zeek
+    from benchmarks.log_inputs import write_zeek
 
     whole = folder / "whole"
     write_zeek(whole, files * FILE_ROWS)

@@ -27,7 +27,7 @@ def command(folder: Path, *words: str | Path) -> Run:
     return run([FIRSTSEEN, *words, "--workspace", folder / "workspace"])
 
 
-def fill_with_incidents(windows: int, folder: Path) -> None:
+def fill_with_incidents(windows: int, folder: Path, rows: int = FULL) -> None:
     """Eight reflections, each seen again and again at other targets."""
     kinds = [
         scan(reflection(folder / "capture", port=port, rate=rate, second=rate))[0]
@@ -35,7 +35,7 @@ def fill_with_incidents(windows: int, folder: Path) -> None:
         for port in REFLECTORS
     ]
     incidents = []
-    for number in range(FULL // windows):
+    for number in range(rows // windows):
         kind, later = kinds[number % len(kinds)], timedelta(hours=number)
         vectors = [replace(vector, windows=np.resize(vector.windows, windows)) for vector in kind.vectors]
         place = {

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,36 @@ def run(command, **options):
 
 def best(command, repeats, **options):
     return min(run(command, **options) for _ in range(repeats))
+
+
+@contextmanager
+def started(folder, *words, ready, **options):
+    command = [FIRSTSEEN, *words, "--workspace", folder]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as process:
+        process.greeting = next(line for line in process.stderr if ready in line).decode()
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def softflowd(capture):
+    """To run in the capture's folder. It has its default settings, and exports to loopback's discard port."""
+    return [
+        "softflowd",
+        "-d",
+        "-c",
+        "none",
+        "-p",
+        "pid",
+        "-6",
+        "-v",
+        "9",
+        "-n",
+        "127.0.0.1:9",
+        "-r",
+        capture.name,
+    ]
 
 
 def apart(function, *arguments):

@@ -20,7 +20,7 @@ from sqlalchemy import select
 
 from benchmarks import capture_inputs, export_datagrams
 from benchmarks import service_traffic as traffic
-from benchmarks.processes import FIRSTSEEN, apart, best, print_table
+from benchmarks.processes import FIRSTSEEN, apart, best, print_table, started
 from firstseen.api.workspace import Workspace
 from firstseen.flows.schema import SECOND
 from firstseen.pipeline.builtin import builtin_model
@@ -39,17 +39,6 @@ PHASES = (0.05, 0.3, 0.55, 0.8, 0.95)
 """Where in its second a flood begins. Seconds are judged whole, so this matters."""
 FLOODS = (("SYN", traffic.syn_flood), ("NTP", traffic.ntp_flood))
 PACED_PPS, SFLOW_ONE_IN = 2_000_000, 1000
-
-
-@contextmanager
-def started(folder, *words, ready, **options):
-    command = [FIRSTSEEN, *words, "--workspace", folder]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options) as process:
-        process.greeting = next(line for line in process.stderr if ready in line).decode()
-        try:
-            yield process
-        finally:
-            process.terminate()
 
 
 @contextmanager
