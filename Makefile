@@ -32,6 +32,7 @@ scorecard: .venv/installed-bench
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.captures
 	$(BIN)/python -m benchmarks.logs
+	$(BIN)/python -m benchmarks.interfaces
 	$(BIN)/python -m benchmarks.loop
 	$(BIN)/python -m benchmarks.service
 	$(BIN)/python -m benchmarks.cluster
@@ -42,7 +43,7 @@ fuzz: .venv/installed-dev
 
 faults: .venv/installed-dev
 	$(BIN)/python -m benchmarks.kills
-	$(BIN)/python -m benchmarks.large_limits
+	$(BIN)/python -m benchmarks.limits
 
 installs: .venv/installed-dev
 	benchmarks/installs.sh $(BIN)/uv $(OLDEST_PYTHON) $(NEWEST_PYTHON)
