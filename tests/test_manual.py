@@ -1,0 +1,79 @@
+"""The manual's examples. Every command is parsed, and those that need only files are run."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from firstseen.api.workspace import Workspace
+from firstseen.cli.app import run
+from firstseen.cli.commands import make_app
+from firstseen.simulation.demo import demo_captures
+from tests import samples
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMAND = re.compile(r"(?m)^(\$ )?(?:\S+=\S+ |.* \| )?(?:\.venv/bin/)?firstseen (.*)\n")
+NOT_RUN = re.compile(r"^(watch|serve|demo|compare|reproduce) |://| /| -( |$)|\.toml|\.safetensors")
+"""What is live, slow, or names a server or a file of the reader's own."""
+
+
+def blocks(page, kinds):
+    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text())
+    return [text for kind, text in found if kind in kinds]
+
+
+def examples(page):
+    """Each command, with the output that is shown under it. A synopsis is no example."""
+    for block in blocks(page, ("", "sh", "console")):
+        parts = COMMAND.split(block)[1:]
+        for prompt, command, shown in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+            if "[" not in command:
+                yield command, shown if prompt else ""
+
+
+@pytest.fixture
+def readers_folder(tmp_path, monkeypatch):
+    """Simulated stand-ins for the files that the examples name. The first capture has been scanned."""
+    monkeypatch.chdir(tmp_path)
+    Path("src").symlink_to(ROOT / "src")
+    for name in "monday.pcap", "capture.pcap", "capture.pcapng.zst", "collector.pcap":
+        shutil.copy(demo_captures()[0], name)
+    shutil.copy(demo_captures()[1], "friday.pcap")
+    samples.table(Path("KDDTrain+.txt"), normal=400, flood=400)
+    samples.table(Path("KDDTest+.txt"), 1, normal=50, drip=100)
+    with Workspace() as workspace:
+        workspace.scan("monday.pcap")
+        yield workspace
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
+def test_commands_work_and_print_what_is_shown(page, readers_folder, capfd):
+    for command, shown in examples(page):
+        words = shlex.split(command, comments=True)
+        make_app(words[0]).parse_args(words, print_error=False, exit_on_error=False)
+        if NOT_RUN.search(" ".join(words) + " "):
+            continue
+        words = [readers_folder.candidates.list()[0].id if word == "ID" else word for word in words]
+        status, printed = run(words), capfd.readouterr()
+        assert status == 0, (command, printed.err)
+        for piece in shown.split("..."):
+            assert " ".join(piece.split()) in " ".join(printed.out.split()), command
+
+
+def test_the_python_page_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(ROOT / "docs" / "python.md", ["python"])), {})
+    assert "syn-flood 192.0.2.80" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!\w+://)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings], file
