@@ -10,7 +10,7 @@ from firstseen.model.encoding import as_text
 from firstseen.model.explanation import unlikely_features
 from firstseen.rows import BENIGN
 
-MOST_TRAITS = 3
+MAX_TRAITS = 3
 LEAST_EXCESS = 0.02
 
 
@@ -43,7 +43,7 @@ def describe(strangeness: Strangeness, cluster: np.ndarray, nearest: str) -> tup
 def _shared_categories(strangeness: Strangeness, cluster: np.ndarray) -> dict[str, str]:
     """The values that most members have, in the columns that say most."""
     schema, shared = strangeness.rows.schema, {}
-    for column in dict.fromkeys((*schema.hierarchy, *schema.binding) or schema.categorical[:MOST_TRAITS]):
+    for column in dict.fromkeys((*schema.hierarchy, *schema.binding) or schema.categorical[:MAX_TRAITS]):
         cells = as_text(strangeness.rows.categories[cluster, schema.categorical.index(column)])
         values, counts = np.unique(cells, return_counts=True)
         if counts.max() > 0.7 * len(cluster) and (value := str(values[counts.argmax()])):
@@ -57,7 +57,7 @@ def _traits(strangeness: Strangeness, cluster: np.ndarray) -> list[Trait]:
     excess, known = np.median(strangeness.excess[cluster], axis=0), strangeness.known_beside(cluster)
     traits: dict[int, Trait] = {}
     for index in np.argsort(-np.abs(excess), kind="stable"):
-        if len(traits) == MOST_TRAITS or abs(excess[index]) < LEAST_EXCESS:
+        if len(traits) == MAX_TRAITS or abs(excess[index]) < LEAST_EXCESS:
             break
         column = columns[index]
         trait = _trait(names[column], strangeness.rows.numbers[cluster, column], known.numbers[:, column])

@@ -6,7 +6,7 @@ from firstseen.model.coded import Density
 from firstseen.model.detector import Detector
 from firstseen.rows import Rows
 
-_MOST_ROWS = 64
+_MAX_ROWS = 64
 
 
 def density_gate(detector: Detector) -> Density | None:
@@ -23,6 +23,6 @@ def unlikely_features(detector: Detector, rows: Rows, most: int = 3) -> dict[str
     owners[: encoder.numeric_width] = [*range(len(encoder.offset)), *encoder.flagged]
     for column, vocabulary in enumerate(encoder.vocabularies, len(encoder.offset)):
         owners[list(vocabulary.slots)] = column
-    inputs = encoder.encode(rows[:: -(-len(rows) // _MOST_ROWS)]).inputs
+    inputs = encoder.encode(rows[:: -(-len(rows) // _MAX_ROWS)]).inputs
     costs = np.median(gate.costs(inputs, owners == np.arange(len(names))[:, None]), axis=0)
     return {names[i]: float(costs[i]) for i in np.argsort(-costs)[:most] if costs[i] > 0}

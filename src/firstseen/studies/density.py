@@ -18,9 +18,9 @@ from firstseen.studies.study import Findings, Sheet, Study
 from firstseen.training.update import learn
 
 RECIPE = "density"
-MOST_CANDIDATES = 20
-MOST_ROUNDS = 3
-MOST_ROWS = 20_000
+MAX_CANDIDATES = 20
+MAX_ROUNDS = 3
+MAX_ROWS = 20_000
 
 _SPOKES = {"accuracy": "accuracy", "precision": "precision", "recall": "recall", "f1": "F1"}
 _CHARTED = ("Friday", "LDAP", "Syn")
@@ -57,10 +57,10 @@ def study(folder: Path, seeds: int) -> Study:
     return Study(
         "Unknown DDoS attack detection with sliced iterative normalizing flows",
         "CICIDS2017 and CICDDoS2019 (Sharafaldin and others, 2018 and 2019), or the samples of them in the "
-        f"folder, at a budget of 0.01. Each later set, cut to {MOST_ROWS:,} rows, meets Wednesday's model. "
+        f"folder, at a budget of 0.01. Each later set, cut to {MAX_ROWS:,} rows, meets Wednesday's model. "
         "Of one half, only the rows called unknown are labelled and learned. The other half, which shares "
         f"no row with it, is scored. `{RECIPE}` and the forest get a label for every such row, and the "
-        f"forest is trained again. `default` gets a name for at most {MOST_CANDIDATES} candidates.",
+        f"forest is trained again. `default` gets a name for at most {MAX_CANDIDATES} candidates.",
         [HOME, FRIDAY, OUTLIERS, NEAREST, VERDICTS, BENIGN_FLAGGED, EFFORT, REFUSED, FORGETTING],
         [
             partial(transfer, method, folder, seed)
@@ -73,7 +73,7 @@ def study(folder: Path, seeds: int) -> Study:
 def transfer(method: str, folder: Path, seed: int) -> Findings:
     wednesday, friday = original_2017(folder)
     later = {"Friday": friday} | {
-        name: sample_of(paths, MOST_ROWS, seed) for name, paths in ddos_2019(folder).items()
+        name: sample_of(paths, MAX_ROWS, seed) for name, paths in ddos_2019(folder).items()
     }
     known, home = split(binary(wednesday), 5, seed)
     findings, model = Findings(), fit(method, known, seed)
@@ -106,11 +106,11 @@ def _label_rows(model: Model, known: Table, met: Table, seed: int) -> tuple[Mode
 def _name_candidates(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
     """As an analyst would: the largest candidates first, and then those of what is still unknown."""
     named = refused = 0
-    for rounds_left in range(MOST_ROUNDS, 0, -1):
+    for rounds_left in range(MAX_ROUNDS, 0, -1):
         if not isinstance(model, Detector):
             break
         candidates = name_candidates(model, flagged(model, met))
-        candidates = candidates[: -(-(MOST_CANDIDATES - named) // min(rounds_left, 2))]
+        candidates = candidates[: -(-(MAX_CANDIDATES - named) // min(rounds_left, 2))]
         named, before = named + len(candidates), model
         for name, lesson in lessons_from(candidates).items():
             updated, check = learn(model, lesson.rows, name, seed=seed)

@@ -11,7 +11,7 @@ from firstseen.training.parts import Lesson
 
 LEAST_RECALL = 0.8
 """Of the lesson's rows, beyond those that the false-alarm budget may reject."""
-MOST_LOSS = 0.01
+MAX_LOSS = 0.01
 
 
 def check_update(old: Detector, updated: Detector, held_out: Lesson) -> Check:
@@ -27,7 +27,7 @@ def check_update(old: Detector, updated: Detector, held_out: Lesson) -> Check:
         for detector in (old, updated)
     )
     worst = max(tests, key=lambda key: before[key] - after[key])
-    if worst != lesson and before[worst] - after[worst] > MOST_LOSS + 1e-9:
+    if worst != lesson and before[worst] - after[worst] > MAX_LOSS + 1e-9:
         fall = f"from {before[worst]:.1%} to {after[worst]:.1%}"
         reason = f"{name} conflicts with {worst}, whose recall would fall {fall}"
         return Check(False, reason, before, after)

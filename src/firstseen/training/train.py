@@ -14,13 +14,13 @@ from firstseen.rows import BENIGN, UNKNOWN, Rows
 from firstseen.training.custom import gate_as_data, gate_trainer
 from firstseen.training.encoding import Encoding
 from firstseen.training.fitting import Fitting
-from firstseen.training.parts import Examples, Progress, Run
+from firstseen.training.parts import ClassifierTrainer, Examples, Oversampler, Progress, Run
 from firstseen.training.recipes import Recipe, build, configured
 from firstseen.training.replay import choose_replay
 from firstseen.training.splits import group_numbers
 
 LEAST_ROWS = 10
-MOST_CLASSES = 200
+MAX_CLASSES = 200
 FEW_DISTINCT_ROWS = 100
 
 
@@ -41,8 +41,9 @@ def train(
     classes, numbers = _number_classes(rows, np.asarray(labels))
     _require_usable(recipe, classes, false_alarms, seed)
     run, groups = Run(seed, progress), _groups(rows, groups)
-    oversampler = build("oversampler", recipe.oversampler) if recipe.oversampler else None
-    trainer, gates = build("classifier", recipe.classifier), tuple(map(gate_trainer, recipe.gates))
+    oversampler: Oversampler | None = build("oversampler", recipe.oversampler) if recipe.oversampler else None
+    trainer: ClassifierTrainer = build("classifier", recipe.classifier)
+    gates = tuple(map(gate_trainer, recipe.gates))
     update = build("update", recipe.update)  # A mistake here should not wait for the first lesson.
     if hasattr(update, "grows_trees") != hasattr(trainer, "grows_trees"):
         names = recipe.update["part"], recipe.classifier["part"]
@@ -90,9 +91,9 @@ def _number_classes(rows: Rows, labels: np.ndarray) -> tuple[tuple[str, ...], np
     if not rows.schema.numeric and not rows.schema.categorical:
         raise InputError("the rows have no features to train on")
     classes, numbers = np.unique(as_text(labels), return_inverse=True)
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         raise InputError(
-            f"there are {len(classes)} labels, over the limit of {MOST_CLASSES}: is it the label column?"
+            f"there are {len(classes)} labels, over the limit of {MAX_CLASSES}: is it the label column?"
         )
     if UNKNOWN in classes:
         raise InputError(f"the label {UNKNOWN!r} is reserved for rows of no known class: rename or drop it")

@@ -16,13 +16,13 @@ from firstseen.training.checking import check_update
 from firstseen.training.custom import CustomGateTrainer
 from firstseen.training.encoding import Encoding
 from firstseen.training.fitting import Fitted, Fitting
-from firstseen.training.parts import Examples, GateTrainer, Lesson, Progress, Run
+from firstseen.training.parts import Examples, GateTrainer, Lesson, Progress, Run, Update
 from firstseen.training.recipes import Recipe, Settings, build, configured
 from firstseen.training.replay import choose_replay
 from firstseen.training.splits import assign_folds, group_numbers
 
 LEAST_ROWS = 8
-MOST_ROWS = 10_000
+MAX_ROWS = 10_000
 """A larger lesson is sampled."""
 CHECK_FOLDS = 4
 REFIT_MARGIN = 4
@@ -50,7 +50,7 @@ def learn(
         return detector, Check(False, f"{len(rows)} rows are too few to learn {name} from", {}, {})
     run, recipe = Run(seed, progress), configured(Recipe, detector.settings, "the model's recipe")
     rows, random = replace(rows, schema=detector.schema), run.random()
-    kept = np.sort(random.permutation(len(rows))[:MOST_ROWS])
+    kept = np.sort(random.permutation(len(rows))[:MAX_ROWS])
     whole = _lesson(detector, recipe, rows[kept], name, group_numbers(rows, groups)[kept])
     new_out, old_out = (
         assign_folds(side.labels, side.groups, CHECK_FOLDS, random) == 1 for side in (whole.new, whole.replay)
@@ -82,7 +82,8 @@ def _lesson(detector: Detector, recipe: Recipe, rows: Rows, name: str, groups: n
 
 
 def _taught(detector: Detector, recipe: Recipe, lesson: Lesson, given: Examples, run: Run) -> Detector:
-    update, classes, encoder = build("update", recipe.update), given.classes, given.encoder
+    update: Update = build("update", recipe.update)
+    classes, encoder = given.classes, given.encoder
     benign = np.array(classes) == BENIGN
     binding = detector.binding and detector.binding.with_examples(given.rows, given.labels, benign)
     last_old_group = lesson.replay.groups.max()

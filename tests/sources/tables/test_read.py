@@ -170,6 +170,6 @@ def test_bad_input_is_named(write, content, message):
 
 
 def test_a_table_past_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr(reader, "MOST_CELLS", 1)
+    monkeypatch.setattr(reader, "MAX_CELLS", 1)
     with pytest.raises(InputError, match="limit"):
         read_tables([write(OWN)])

@@ -13,7 +13,7 @@ from firstseen.sources.delimited import key, numbers
 from firstseen.sources.tables.files import TableFile
 from firstseen.sources.tables.labels import tidy
 
-MOST_CATEGORIES = 500
+MAX_CATEGORIES = 500
 
 _LABEL = re.compile(
     r"(attack|traffic|class|detailed|binary|multi)?(labels?|class|(sub)?category)\d?|y|target|outcome|xattack"
@@ -135,7 +135,7 @@ def _reason_to_drop(file: TableFile, i: int, label: int | None) -> str | None:
     for reason, pattern in _BY_VALUE.items():
         if 2 * text.str.contains(pattern).sum() > len(text):
             return reason
-    if text.n_unique() > min(MOST_CATEGORIES, max(20, len(text) // 2)):
+    if text.n_unique() > min(MAX_CATEGORIES, max(20, len(text) // 2)):
         return "free text"
     if label is not None and text.is_in(["normal", BENIGN]).any():
         labels = tidy(file.first[:, label]).alias("label")

@@ -17,7 +17,7 @@ from firstseen.sources.tables.nsl_kdd import NSL_KDD
 from firstseen.sources.tables.unsw_nb15 import UNSW_NB15
 
 DIALECTS = (NSL_KDD, CICFLOWMETER, UNSW_NB15)
-MOST_COLUMNS = 2_000
+MAX_COLUMNS = 2_000
 
 _HEAD_BYTES = 1 << 18
 _PARQUET = b"PAR1"
@@ -51,8 +51,8 @@ def open_table(stream: Stream) -> TableFile:
         header, frames, mark = layout.header or (), delimited.frames(buffered, layout), layout.decimal_mark
     else:
         raise InputError("it is not a CSV, ARFF or Parquet table" if head.strip() else "it is empty")
-    if len(header) > MOST_COLUMNS:
-        raise InputError(f"it has {len(header):,} columns, and the limit is {MOST_COLUMNS:,}")
+    if len(header) > MAX_COLUMNS:
+        raise InputError(f"it has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}")
     first = next((frame for frame in frames if len(frame)), None)
     if first is None:
         raise InputError("it has a header and no rows")

@@ -20,7 +20,7 @@ from firstseen.sources.tables.table import Table
 Input = str | Path | Stream
 """A file, a folder or `-`, compressed or not; or a stream that is already open."""
 
-MOST_CELLS = 500_000_000
+MAX_CELLS = 500_000_000
 
 _AS_FOUND = Choices()
 _STATES = ("flag", "state", "connstate")
@@ -97,8 +97,8 @@ class _Reading:
             self.label_column = self.label_column or file.columns[label]
         count = 0
         for frame in file.frames:
-            if (sum(map(len, self.blocks)) + len(frame)) * len(schema.numeric) > MOST_CELLS:
-                raise InputError(f"the input passes the limit of {MOST_CELLS:,} numbers. Split or sample it")
+            if (sum(map(len, self.blocks)) + len(frame)) * len(schema.numeric) > MAX_CELLS:
+                raise InputError(f"the input passes the limit of {MAX_CELLS:,} numbers. Split or sample it")
             labels = _labels(file, frame, label).alias(" label")
             times = self._times(file, frame, name).alias(" time")
             origin = {" input": pl.lit(len(self.names)), " row": pl.int_range(count, count + len(frame))}
