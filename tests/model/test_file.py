@@ -72,5 +72,5 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
 def test_a_bad_path_is_named(tmp_path):
     with pytest.raises(InputError, match=r"cannot read .*absent"):
         file.load(tmp_path / "absent")
-    with pytest.raises(InputError, match="cannot write"):
+    with pytest.raises(InputError, match="cannot be written"):
         file.save(plain_detector(BOUND), tmp_path / "absent" / "model")

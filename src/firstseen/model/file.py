@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import secrets
 from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
@@ -13,6 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from firstseen.errors import InputError
+from firstseen.files import replacing
 from firstseen.model.custom import class_path, import_gate
 from firstseen.model.detector import Detector
 from firstseen.model.packing import Packer, Unpacker
@@ -43,19 +43,8 @@ def from_bytes(data: bytes, *, gates: Iterable[type] = (), name: str = "the mode
 
 def save(detector: Detector, path: str | Path) -> None:
     """Whatever was at the path stays there until the new file is whole."""
-    data, path = to_bytes(detector), Path(path)
-    partial = path.parent / f".{secrets.token_hex(8)}.partial"
-    try:
-        with partial.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(to_bytes(detector))
 
 
 def load(path: str | Path, *, gates: Iterable[type] = ()) -> Detector:
