@@ -69,7 +69,7 @@ class Calibration:
         sides = [scores[:, ~apart], scores[:, apart]] if enough else [scores]
         tails = [tuple(map(Tail.of, side, shares)) for side in sides]
         unfused = Calibration(tails[0], (), *tails[1:])
-        fused = unfused._largest_surprise(scores, apart)
+        fused = unfused.largest_surprise(scores, apart)
         subsets = [fused, fused[benign]] if 0 < benign.sum() < len(benign) else [fused]
         return replace(unfused, fused=tuple(map(Tail.of, subsets)))
 
@@ -88,10 +88,10 @@ class Calibration:
 
     def novelty(self, scores: np.ndarray, looks_benign: np.ndarray) -> np.ndarray:
         """-log10 of the tail probability."""
-        fused = self._largest_surprise(scores, looks_benign)
+        fused = self.largest_surprise(scores, looks_benign)
         return np.min([tail.surprise(fused) for tail in self.fused], axis=0) / np.log(10)
 
-    def _largest_surprise(self, scores: np.ndarray, looks_benign: np.ndarray) -> np.ndarray:
+    def largest_surprise(self, scores: np.ndarray, looks_benign: np.ndarray) -> np.ndarray:
         if not self.benign_gates:
             return _largest_surprise(self.gates, scores)
         largest = np.empty(len(looks_benign))

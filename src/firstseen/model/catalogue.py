@@ -17,6 +17,7 @@ FITTED_PARTS = {
     "forest": "firstseen.model.forest:Forest",
     "boxes": "firstseen.model.boxes:Boxes",
     "tree-doubt": "firstseen.model.forest:TreeDoubt",
+    "rivals": "firstseen.model.rivals:Rivals",
     "node-ranges": "firstseen.model.gates:NodeRanges",
     "ranges": "firstseen.model.gates:Ranges",
     "doubt": "firstseen.model.gates:Doubt",

@@ -6,11 +6,11 @@ import numpy as np
 
 from firstseen.compiled import kernel
 from firstseen.model.encoding import Encoded
-from firstseen.model.networks import Mlp, padded
+from firstseen.model.networks import Mlp, forward, padded, softmax
 from firstseen.model.parts import Classified
 from firstseen.model.trees import Trees, tree_columns
 
-MOST_CLAIM = 1 - 1e-6
+MAX_CLAIM = 1 - 1e-6
 """Leaves the old classes in order, for rows on which a binding rules the lesson's class out."""
 SURE = 0.99
 
@@ -35,17 +35,19 @@ class Forest:
     network_share: float
     lessons: tuple[tuple[int, Voters], ...] = ()
     """A class, and the voters on whether a row is of that lesson. Their share is taken from all before."""
+    network_below: float = 2.0
+    """The network votes only on rows whose likeliest class has less than this share of the trees' vote."""
 
     def probabilities(self, encoded: Encoded) -> np.ndarray:
         columns = tree_columns(encoded)
         shares = self.first.shares(columns)
-        if self.network:
+        if self.network and len(asked := np.flatnonzero(shares.max(axis=1) < self.network_below)):
             # In float32, the last digit of a product depends on the row's place in its batch.
-            first_inputs = encoded.inputs[:, : len(self.network.active)].astype(np.float64)
-            opinion = self.network.probabilities(replace(encoded, inputs=first_inputs)).astype(np.float32)
-            shares += self.network_share * (opinion - shares)
+            first_inputs = encoded.inputs[asked, : len(self.network.active)].astype(np.float64)
+            opinion = softmax(forward(self.network.weights, first_inputs)).astype(np.float32)
+            shares[asked] += self.network_share * (opinion - shares[asked])
         for label, voters in self.lessons:
-            claim = voters.shares(columns)[:, 1:] * MOST_CLAIM
+            claim = voters.shares(columns)[:, 1:] * MAX_CLAIM
             shares = shares * (1 - claim)
             if label == shares.shape[1]:
                 shares = padded(shares, len(shares), label + 1)
@@ -68,22 +70,23 @@ class TreeDoubt:
     """How many lessons the classifier had when this gate was calibrated. It does not hear later ones."""
 
     def score(self, rows: Classified) -> np.ndarray:
-        votes = np.zeros_like(rows.probabilities)
-        random_votes = self.voters.shares(tree_columns(rows.encoded))
-        votes[:, : random_votes.shape[1]] = random_votes * (2 / 3)
-        unsure = np.flatnonzero(rows.probabilities.max(axis=1) < SURE)
-        if len(unsure):
-            heard = self._classifier_votes(rows[unsure])
-            votes[unsure, : heard.shape[1]] += heard / 3
-        votes[np.arange(len(votes)), rows.nearest] = 0
-        return np.maximum(np.sqrt(votes).sum(axis=1), self.least)
+        votes = stray_votes(self.voters, self.lessons, rows)
+        return np.maximum(np.sqrt(votes[:, 0] * (2 / 3) + votes[:, 1] / 3).sum(axis=1), self.least)
 
-    def _classifier_votes(self, rows: Classified) -> np.ndarray:
-        if not isinstance(rows.classifier, Forest):
-            return rows.probabilities
+
+def stray_votes(random_trees: Voters, lessons: int, rows: Classified) -> np.ndarray:
+    """(rows, 2, classes): the votes against the nearest class, by random trees and by the classifier."""
+    votes = np.zeros((len(rows.nearest), 2, rows.probabilities.shape[1]), np.float32)
+    votes[:, 0, : random_trees.votes.shape[1]] = random_trees.shares(tree_columns(rows.encoded))
+    unsure = np.flatnonzero(rows.probabilities.max(axis=1) < SURE)
+    heard = rows.probabilities[unsure]
+    if len(unsure) and isinstance(rows.classifier, Forest):
         # A network doubts odd known rows more than it doubts new kinds, so its vote is left out.
-        trees = replace(rows.classifier, network=None, lessons=rows.classifier.lessons[: self.lessons])
-        return trees.probabilities(rows.encoded)
+        trees = replace(rows.classifier, network=None, lessons=rows.classifier.lessons[:lessons])
+        heard = trees.probabilities(rows.encoded[unsure])
+    votes[unsure, 1, : heard.shape[1]] = heard
+    votes[np.arange(len(votes)), :, rows.nearest] = 0
+    return votes
 
 
 @kernel

@@ -119,6 +119,8 @@ def _withhold(method: str, table: Table, labels: list[str], seed: int) -> Evalua
 
 def _add_withheld(findings: Findings, sheet: Sheet, method: str, row: str, scored: Evaluation) -> None:
     new, known = scored.verdict[~scored.known], scored.verdict[scored.known]
+    benign = scored.verdict[scored.labels == BENIGN]
     findings.add(sheet, f"{method}: unknown", {row: share(new == UNKNOWN)})
     findings.add(sheet, f"{method}: called benign", {row: share(new == BENIGN)})
     findings.add(sheet, f"{method}: known kept", {row: share(known != UNKNOWN)})
+    findings.add(sheet, f"{method}: benign kept", {row: share(benign != UNKNOWN)})

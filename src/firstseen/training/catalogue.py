@@ -16,6 +16,7 @@ PARTS: dict[str, dict[str, str]] = {
         "boxes": "firstseen.training.boxes:BoxTrainer",
         "node-ranges": "firstseen.training.ranges:NodeRangeTrainer",
         "ranges": "firstseen.training.ranges:RangeTrainer",
+        "rivals": "firstseen.training.forest:RivalTrainer",
         "tree-doubt": "firstseen.training.forest:TreeDoubtTrainer",
         "doubt": "firstseen.training.doubt:DoubtTrainer",
         "autoencoders": "firstseen.training.autoencoders:AutoencoderTrainer",

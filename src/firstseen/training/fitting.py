@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeGuard
 
 import numpy as np
 
@@ -9,7 +11,8 @@ from firstseen.errors import InputError
 from firstseen.model.binding import Binding
 from firstseen.model.calibration import Calibration
 from firstseen.model.detector import CHUNK_ROWS, Panel, classify, gate_scores
-from firstseen.model.parts import Classifier, Gate
+from firstseen.model.parts import Classified, Classifier, Gate
+from firstseen.model.rivals import Rivals
 from firstseen.rows import BENIGN
 from firstseen.training.parts import Examples, GateTrainer, Run
 from firstseen.training.recipes import Recipe
@@ -54,25 +57,34 @@ class Fitting:
         folds = assign_folds(examples.labels, examples.groups, count, run.random())
         if folds.max() == 0:
             raise InputError("every row has a label of its own, so none is left to calibrate on")
-        if self.folds == 1:
-            return self._fit_without(examples, folds == 1, run)
-        opinions = []
-        for fold in np.unique(folds):
-            stage = f" (fold {fold + 1} of {count})"
-            fitted = self._fit_without(examples, folds == fold, replace(run, stage=stage))
-            opinions.append((fitted.scores, fitted.nearest, fitted.held_out))
-        return Fitted(*self._fit_parts(examples, run), *map(np.hstack, zip(*opinions, strict=True)))
+        held_out, opinions = [], []
+        for fold in np.unique(folds) if self.folds > 1 else [1]:
+            stage = f" (fold {fold + 1} of {count})" if self.folds > 1 else run.stage
+            classifier, gates = self._fit_parts(examples[folds != fold], replace(run, stage=stage))
+            held_out.append(indexes := np.flatnonzero(folds == fold))
+            for start in range(0, len(indexes), CHUNK_ROWS):
+                chunk = examples[indexes[start : start + CHUNK_ROWS]]
+                rows, _ = classify(classifier, self.binding, chunk.classes, chunk.rows, chunk.encoded)
+                opinions.append((rows.nearest, rows.looks_benign, *(_opinion(gate, rows) for gate in gates)))
+        if self.folds > 1:
+            classifier, gates = self._fit_parts(examples, run)
+        nearest, looks_benign, *evidence = map(np.concatenate, zip(*opinions, strict=True))
+        gates, scores = zip(*map(partial(_informed, looks_benign), gates, evidence), strict=True)
+        return Fitted(classifier, gates, np.array(scores), nearest, np.concatenate(held_out))
 
     def _fit_parts(self, examples: Examples, run: Run) -> tuple[Classifier, tuple[Gate, ...]]:
         classifier = self.fit_classifier(examples, run)
         return classifier, tuple(gate.fit(examples, classifier, run) for gate in self.gates)
 
-    def _fit_without(self, examples: Examples, held_out: np.ndarray, run: Run) -> Fitted:
-        classifier, gates = self._fit_parts(examples[~held_out], run)
-        indexes, scores, nearest = np.flatnonzero(held_out), [], []
-        for start in range(0, len(indexes), CHUNK_ROWS):
-            chunk = examples[indexes[start : start + CHUNK_ROWS]]
-            classified, _ = classify(classifier, self.binding, chunk.classes, chunk.rows, chunk.encoded)
-            scores.append(gate_scores(gates, classified))
-            nearest.append(classified.nearest)
-        return Fitted(classifier, gates, np.hstack(scores), np.hstack(nearest), indexes)
+
+def _is_waiting(gate: Gate) -> TypeGuard[Rivals]:
+    """Whether the gate needs the votes on all the held-out rows before it can score one."""
+    return isinstance(gate, Rivals) and gate.surprises is None
+
+
+def _opinion(gate: Gate, rows: Classified) -> np.ndarray:
+    return gate.levels(rows) if _is_waiting(gate) else gate_scores((gate,), rows)[0]
+
+
+def _informed(looks_benign: np.ndarray, gate: Gate, opinions: np.ndarray) -> tuple[Gate, np.ndarray]:
+    return gate.informed(opinions, looks_benign) if _is_waiting(gate) else (gate, opinions)

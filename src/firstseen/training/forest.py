@@ -7,11 +7,15 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from firstseen.errors import InputError
-from firstseen.model.forest import Forest, TreeDoubt, Voters
+from firstseen.model.forest import SURE, Forest, TreeDoubt, Voters
+from firstseen.model.rivals import Rivals
 from firstseen.model.trees import tree_columns
 from firstseen.training.parts import Examples, Lesson, Run
 from firstseen.training.recipes import Settings, build
 from firstseen.training.trees import voters_of
+
+MAX_TREE_ROWS = 200_000
+"""In a larger table each tree draws a sample of its own, since a tree costs more than linear time."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,9 @@ class _Trees:
 
     def _voters(self, columns: np.ndarray, labels: np.ndarray, class_count: int, run: Run) -> Voters:
         weights = np.bincount(labels)[labels] ** -float(self.balance)
-        shared = {"criterion": "entropy", "n_jobs": -1, "random_state": run.seed}
+        shared = {"criterion": "entropy", **_growing(columns, run)}
         forests = (
-            RandomForestClassifier(self.random_trees, max_features=0.2, bootstrap=False, **shared),
+            RandomForestClassifier(self.random_trees, max_features=0.2, **shared),
             ExtraTreesClassifier(self.extra_trees, max_features=0.4, **shared),
         )
         trees = []
@@ -55,7 +59,9 @@ class ForestTrainer(_Trees):
         if self.network_share and len(examples.classes) > 1:
             network = build("classifier", {**self.network, "part": "mlp"}).fit(examples, run)
         voters = self._voters(tree_columns(examples.encoded), examples.labels, len(examples.classes), run)
-        return Forest(voters, network, self.network_share)
+        # A minority vote cannot overturn sure trees, and most rows are such, so they are spared its cost.
+        minority = self.network_share < SURE / 2
+        return Forest(voters, network, self.network_share, network_below=SURE if minority else 2.0)
 
 
 @dataclass(frozen=True)
@@ -77,13 +83,45 @@ class TreeDoubtTrainer:
     """A lower score, which is one stray vote in 45, is never held against a row."""
 
     def fit(self, examples: Examples, classifier: Any, run: Run) -> TreeDoubt:
-        run.report("Growing random trees", 0, 1)
-        columns = tree_columns(examples.encoded)
-        forest = ExtraTreesClassifier(
-            self.trees, max_features=min(4, columns.shape[1]), n_jobs=-1, random_state=run.seed
-        )
-        forest.fit(columns, examples.labels)
-        trees = [member.tree_ for member in forest.estimators_]
-        run.report("Growing random trees", 1, 1)
-        voters = voters_of(trees, np.ones(len(examples.classes)), forest.classes_)
-        return TreeDoubt(voters, self.least, len(classifier.lessons) if isinstance(classifier, Forest) else 0)
+        return TreeDoubt(_random_voters(self.trees, examples, run), self.least, _lessons_of(classifier))
+
+
+@dataclass(frozen=True)
+class RivalTrainer:
+    trees: int = 30
+
+    def fit(self, examples: Examples, classifier: Any, run: Run) -> Rivals:
+        return Rivals(_random_voters(self.trees, examples, run), _lessons_of(classifier))
+
+    def extending(self, first: Rivals) -> "_LessonRivals":
+        return _LessonRivals(self, first)
+
+
+@dataclass(frozen=True)
+class _LessonRivals:
+    """A few rows cannot show which votes are rare, so a lesson takes that from the first training."""
+
+    trainer: RivalTrainer
+    first: Rivals
+
+    def fit(self, examples: Examples, classifier: Any, run: Run) -> Rivals:
+        return replace(self.trainer.fit(examples, classifier, run), surprises=self.first.surprises)
+
+
+def _random_voters(count: int, examples: Examples, run: Run) -> Voters:
+    run.report("Growing random trees", 0, 1)
+    columns = tree_columns(examples.encoded)
+    forest = ExtraTreesClassifier(count, max_features=min(4, columns.shape[1]), **_growing(columns, run))
+    trees = [member.tree_ for member in forest.fit(columns, examples.labels).estimators_]
+    run.report("Growing random trees", 1, 1)
+    return voters_of(trees, np.ones(len(examples.classes)), forest.classes_)
+
+
+def _growing(columns: np.ndarray, run: Run) -> dict[str, Any]:
+    sampled = len(columns) > MAX_TREE_ROWS
+    most = MAX_TREE_ROWS if sampled else None
+    return {"bootstrap": sampled, "max_samples": most, "n_jobs": -1, "random_state": run.seed}
+
+
+def _lessons_of(classifier: Any) -> int:
+    return len(classifier.lessons) if isinstance(classifier, Forest) else 0
