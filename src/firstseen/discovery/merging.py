@@ -14,6 +14,8 @@ IMPORTANT_SHARE = 0.1
 FIRST_COSINE = 0.7
 FIRST_SPEARMAN = 0.3
 SECOND_COSINE = 0.85
+SECOND_COSINE_APART = 0.95
+"""For clusters that differ in protocol or state, which are the first and last levels of the hierarchy."""
 
 
 def merge_within_group(strangeness: Strangeness, clusters: list[np.ndarray]) -> list[np.ndarray]:
@@ -37,7 +39,12 @@ def merge_across_groups(strangeness: Strangeness, clusters: list[np.ndarray]) ->
     if len(clusters) < 2 or not strangeness.rows.schema.numeric:
         return clusters
     centres = unit(_centres(strangeness.directions, clusters))
-    return _joined(clusters, (1 - centres @ centres.T) / (1 - SECOND_COSINE))
+    apart = np.zeros((len(clusters), len(clusters)), bool)
+    for level in (*strangeness.path.T[:1], *strangeness.path.T[-1:]):
+        usual = np.array([np.bincount(level[cluster]).argmax() for cluster in clusters])
+        apart |= usual[:, None] != usual
+    margin = apart * (SECOND_COSINE_APART - SECOND_COSINE)
+    return _joined(clusters, (1 - centres @ centres.T + margin) / (1 - SECOND_COSINE))
 
 
 def importance(strangeness: Strangeness, cluster: np.ndarray) -> np.ndarray:
