@@ -1,13 +1,20 @@
-"""What each gate of `default` adds: python -m benchmarks.ablation --data DIR"""
+"""What each gate of `default` adds on validation tasks: python -m benchmarks.ablation --data DIR
+
+No study of `firstseen reproduce` withholds these sets of labels, uses this seed, or thins its tables so.
+KDDTest+ and CICDDoS2019 are not read.
+"""
 
 import argparse
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from firstseen.model.detector import classify, gate_scores
-from firstseen.studies import datasets, stagewise
+from firstseen.rows import BENIGN
+from firstseen.sources.tables.table import Table
+from firstseen.studies import datasets
 from firstseen.training.custom import gate_trainer
 from firstseen.training.encoding import Encoding
 from firstseen.training.fitting import Fitting
@@ -16,52 +23,80 @@ from firstseen.training.recipes import build, load_recipe
 from firstseen.training.splits import group_numbers
 
 SEED = 100
-OTHER_GATES = ({"part": "doubt"}, {"part": "gaussians"})
+BUDGETS = np.array([0.003, 0.006, 0.01, 0.015, 0.02, 0.03])
+OTHER_GATES = ({"part": "tree-doubt"}, {"part": "doubt"}, {"part": "gaussians"})
+WITHHELD = {
+    "CIC corrected": [
+        ("FTP-Patator", "Botnet", "Web Attack - Brute Force"),
+        ("SSH-Patator", "Portscan", "Web Attack - XSS", "Infiltration"),
+        ("FTP-Patator", "Portscan", "Web Attack - SQL Injection"),
+        ("SSH-Patator", "Botnet", "Heartbleed"),
+    ],
+    "CIC original": [
+        ("DoS Hulk", "PortScan", "FTP-Patator"),
+        ("DoS GoldenEye", "DoS slowloris", "SSH-Patator"),
+    ],
+    "KDDTrain+": [
+        ("satan", "guess_passwd", "ipsweep", "back"),
+        ("portsweep", "nmap", "warezclient", "buffer_overflow"),
+    ],
+    "UNSW-NB15": [("Reconnaissance", "Generic", "Shellcode")],
+}
 
 
 def tasks(folder):
-    """Known rows, the rows to reject, and the budget."""
-    known, _ = stagewise.known_and_mixed(folder, SEED)
-    kdd, cic = datasets.kdd_train(folder), datasets.corrected_2017(folder)
-    yield known, datasets.only(kdd, "pod", "smurf"), 0.001
-    for table, withheld, parts in (kdd, ("satan", "guess_passwd"), 3), (cic, ("DoS Hulk",), 1):
-        known = datasets.without(table, *withheld)
-        yield known[np.arange(0, len(known), parts)], datasets.only(table, *withheld), 0.01
+    """The data set's name, the rows to train on, and fresh known rows with the withheld ones."""
+    tables = (
+        (datasets.corrected_2017(folder), 1),
+        (datasets.require(folder, "all-days-sample", "all-days-sample.csv of CICIDS2017"), 1),
+        (datasets.kdd_train(folder), 3),
+        (datasets.unsw_nb15(folder), 3),
+    )
+    for (name, sets), (table, one_in) in zip(WITHHELD.items(), tables, strict=True):
+        for withheld in sets:
+            known, fresh = datasets.split(datasets.without(table, *withheld)[::one_in], 5, SEED)
+            yield name, known, Table.concatenate([fresh, datasets.only(table, *withheld)])
 
 
-def rejections(known, new, budget):
+def novelties(known, test):
     """Trains every gate once, and calibrates each choice of them."""
     recipe = load_recipe("default")
-    gates, own = (*recipe.gates, *OTHER_GATES), range(len(recipe.gates))
+    gates, own = (*recipe.gates, *OTHER_GATES), list(range(len(recipe.gates)))
     classes, labels = np.unique(known.labels, return_inverse=True)
     groups = group_numbers(known.rows, None)
     encoder = Encoding().fit(known.rows, groups)
     examples = Examples(known.rows, encoder.encode(known.rows), labels, groups, tuple(classes), encoder)
-    fitting = Fitting(build("classifier", recipe.classifier).fit, tuple(map(gate_trainer, gates)), None, 3)
-    fitted = fitting.fit(examples, Run(SEED))
-    classified, _ = classify(fitted.classifier, None, examples.classes, new.rows, encoder.encode(new.rows))
-    scores = gate_scores(fitted.gates, classified)
-    choices = {"default": list(own)}
-    choices |= {f"without {gates[i]['part']}": [j for j in own if j != i] for i in own}
-    choices |= {f"{gate['part']} alone": [i] for i, gate in enumerate(gates)}
+    trainers = build("classifier", recipe.classifier).fit, tuple(map(gate_trainer, gates))
+    fitted = Fitting(*trainers, None, recipe.folds).fit(examples, Run(SEED))
+    classified, _ = classify(fitted.classifier, None, examples.classes, test.rows, encoder.encode(test.rows))
+    scores, names = gate_scores(fitted.gates, classified), [gate["part"] for gate in gates]
+    choices = {"default": own}
+    choices |= {f"{names[i]} for {names[0]}": [i, *own[1:]] for i in range(len(own), len(gates))}
+    choices |= {f"without {names[i]}": [j for j in own if j != i] for i in own}
+    choices |= {f"{names[i]} alone": [i] for i in own}
     for name, chosen in choices.items():
         fewer = replace(recipe, gates=tuple(gates[i] for i in chosen))
         calibration = replace(fitted, scores=fitted.scores[chosen]).panel(examples, fewer).calibration
-        rejected = calibration.novelty(scores[chosen], classified.looks_benign) > -np.log10(budget)
-        for label in np.unique(new.labels):
-            yield name, label, rejected[new.labels == label].mean()
+        yield name, calibration.novelty(scores[chosen], classified.looks_benign)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    table = {}
-    for task in tasks(parser.parse_args().data):
-        for name, label, share in rejections(*task):
-            table.setdefault(name, {})[label] = f"{100 * share:.1f}"
-    print("| Gates |", " | ".join(table["default"]), "|")
+    columns = [*WITHHELD, "all", "all, at 0.01", "benign rejected, at 0.01"]
+    table = defaultdict(lambda: defaultdict(list))
+    for source, known, test in tasks(parser.parse_args().data):
+        for name, novelty in novelties(known, test):
+            rejected, cells = novelty[:, None] > -np.log10(BUDGETS), table[name]
+            cells[columns[-1]].append(rejected[test.labels == BENIGN][:, BUDGETS == 0.01].mean())
+            for label in np.setdiff1d(test.labels, known.labels):
+                shares = rejected[test.labels == label].mean(axis=0)
+                cells[source].append(shares)
+                cells["all"].append(shares)
+                cells["all, at 0.01"].append(shares[BUDGETS == 0.01])
+    print("| Gates |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
     for name, cells in table.items():
-        print(f"| {name} |", " | ".join(cells.values()), "|")
+        print(f"| {name} |", " | ".join(f"{100 * np.mean(cells[column]):.1f}" for column in columns), "|")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Times training and scoring on NSL-KDD, beside a random forest: `python -m benchmarks.training`.
 
-Each figure comes from a fresh process, so it includes imports and compilation. Training is timed from
-the file on disk to the fitted model.
+Each line of the table comes from a fresh process, so it includes imports and compilation. Training is timed
+from the file on disk to the fitted model.
 """
 
 import argparse
@@ -13,17 +13,28 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-TRAINING_TARGETS_S = {"default": 60, "stagewise": 60, "density": 60, "cascade": 60, "sgan": 1200}
-SCORING_TARGETS_ROWS_PER_S = {"default": 200_000, "stagewise": 1_000_000}
-MEMORY_TARGET_MB = 3000
+
+class Figures(NamedTuple):
+    training_s: float | None = None
+    rows_per_s: float | None = None
+    peak_mb: float | None = None
+
+
+TARGETS = {
+    "default": Figures(60, 200_000, 3000),
+    "stagewise": Figures(60, 1_000_000, 3000),
+    "density": Figures(60, None, 3000),
+    "cascade": Figures(60, None, 3000),
+    "sgan": Figures(1200, None, 3000),
+}
 LINEAR_SLACK = 1.3
 
 
-def measure(method: str, folder: Path, copies: int) -> tuple[float, float, float]:
-    """Seconds to train, rows scored a second, and peak megabytes."""
+def measure(method: str, folder: Path, copies: int, sgan_epochs: int | None) -> Figures:
     start = time.perf_counter()
     from firstseen.studies.datasets import kdd_train
     from firstseen.studies.methods import fit
@@ -35,52 +46,72 @@ def measure(method: str, folder: Path, copies: int) -> tuple[float, float, float
         # Exact copies would be grouped as duplicates, which real rows are not.
         numbers = table.rows.numbers
         numbers *= 1 + np.random.default_rng(0).random(numbers.shape, np.float32) / 100
-        table = replace(table, rows=replace(table.rows, numbers=numbers))
-    model = fit(method, table, seed=0)
-    training_s, scoring_s = time.perf_counter() - start, []
+    model, skipped_s = fit_short_sgan(table, sgan_epochs) if sgan_epochs else (fit(method, table, 0), 0)
+    training_s, scoring_s = time.perf_counter() - start + skipped_s, []
     for _ in range(3):
         start = time.perf_counter()
         model.judge(scored)
         scoring_s.append(time.perf_counter() - start)
-    return training_s, len(scored) / min(scoring_s), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return Figures(training_s, len(scored) / min(scoring_s), peak_mb)
 
 
-def measure_alone(method: str, folder: Path, copies: int = 1) -> tuple[float, float, float]:
+def fit_short_sgan(table, epochs: int):
+    """The model, and the seconds that the recipe's other epochs would take at the pace of these."""
+    from firstseen.training.recipes import build, load_recipe
+    from firstseen.training.train import train
+
+    recipe, marks = load_recipe("sgan"), []
+
+    def mark(stage: str, done: int, total: int) -> None:
+        if stage == "Training the SGAN" and done:  # The first steps include compilation.
+            marks.append((time.perf_counter(), done / total))
+
+    short = replace(recipe, classifier=recipe.classifier | {"epochs": epochs})
+    model = train(table.rows, table.labels, short, progress=mark)
+    seconds, share = np.subtract(marks[-1], marks[0])
+    return model, seconds / share * (build("classifier", recipe.classifier).epochs / epochs - 1)
+
+
+def measure_alone(method: str, folder: Path, copies: int = 1, sgan_epochs: int | None = None) -> Figures:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(measure, method, folder, copies).result()
+        return pool.submit(measure, method, folder, copies, sgan_epochs).result()
 
 
-def report(
-    name: str, value: float, unit: str, at_most: float | None = None, at_least: float | None = None
-) -> bool:
-    met = (at_most is None or value <= at_most) and (at_least is None or value >= at_least)
-    target = f"at most {at_most:,.0f}" if at_most else f"at least {at_least:,.0f}" if at_least else ""
-    print(f"{name:<34}{value:>12,.1f} {unit:<7}{target:<20}{'' if met else 'MISSED'}".rstrip(), flush=True)
-    return met
+def report(name: str, figures: Figures, targets: Figures) -> bool:
+    cells = []
+    for field, value, target in zip(Figures._fields, figures, targets, strict=True):
+        missed = target and (value < target if field == "rows_per_s" else value > target)
+        cells.append(f"{value:,.0f}" + (f" ({target:,.0f}{', MISSED' if missed else ''})" if target else ""))
+    line = f"| {name} | {' | '.join(cells)} |"
+    print(line, flush=True)
+    return "MISSED" not in line
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     shared = Path(__file__).parents[2] / "shared" / "data"
     parser.add_argument("--data", type=Path, default=os.environ.get("FIRSTSEEN_DATA", shared))
-    parser.add_argument("--methods", default="default,stagewise,density,cascade,forest")
-    parser.add_argument("--sgan", action="store_true", help="also train the GANs, which takes minutes")
-    parser.add_argument(
-        "--tenfold", default="default", help="the recipes to train again on ten times the rows"
-    )
+    parser.add_argument("--methods", default="default,stagewise,density,cascade,forest", help="also: sgan")
+    parser.add_argument("--tenfold", default="default", help="those to train again on ten times the rows")
+    parser.add_argument("--sgan-epochs", type=int, help="add sgan, extrapolated from this many epochs")
     options = parser.parse_args()
+    print("| Method | Training, s (target) | Rows scored a second (target) | Peak memory, MB (target) |")
+    print("|---|--:|--:|--:|")
     met = []
-    for method in options.methods.split(",") + ["sgan"] * options.sgan:
-        training_s, rows_per_s, peak_mb = measure_alone(method, options.data)
-        met.append(report(f"{method}: train on KDDTrain+", training_s, "s", TRAINING_TARGETS_S.get(method)))
-        met.append(
-            report(f"{method}: score", rows_per_s, "rows/s", None, SCORING_TARGETS_ROWS_PER_S.get(method))
-        )
-        met.append(report(f"{method}: memory", peak_mb, "MB", MEMORY_TARGET_MB))
+    for method in filter(None, options.methods.split(",")):
+        once = measure_alone(method, options.data)
+        met.append(report(method, once, TARGETS.get(method, Figures())))
         if method in options.tenfold.split(","):
-            longer_s, _, larger_mb = measure_alone(method, options.data, copies=10)
-            met.append(report(f"{method}: train on ten times", longer_s, "s", 10 * LINEAR_SLACK * training_s))
-            met.append(report(f"{method}: memory at ten times", larger_mb, "MB", 10 * peak_mb))
+            linear = Figures(10 * LINEAR_SLACK * once.training_s, None, 10 * once.peak_mb)
+            met.append(
+                report(f"{method}, ten times the rows", measure_alone(method, options.data, 10), linear)
+            )
+    if epochs := options.sgan_epochs:
+        figures = measure_alone("sgan", options.data, sgan_epochs=epochs)
+        met.append(
+            report(f"sgan, training EXTRAPOLATED from {epochs} of its epochs", figures, TARGETS["sgan"])
+        )
     return int(not all(met))
 
 
