@@ -50,10 +50,12 @@ def test_the_order_of_records_changes_nothing():
     assert rows[0].numbers.shape == (24, len(TRAFFIC.numeric))
 
 
-def test_a_long_record_is_spread_over_its_duration():
+@pytest.mark.parametrize("seconds", [1800, 86_400])
+def test_a_long_record_is_spread_over_its_duration(seconds):
     flow = np.zeros(1, FLOW)
-    flow[["end", "src_packets", "src_bytes", "sampling"]] = (1800 * SECOND - 1, 1_800_000, 2_025_000_000, 1)
+    flow[["end", "sampling"]] = (seconds * SECOND - 1, 1)
+    flow[["src_packets", "src_bytes"]] = (1000 * seconds, 1_125_000 * seconds)
     flow[["protocol", "state", "marks"]] = (UDP, State.UNANSWERED, FIRST | NO_PACKETS)
     windows = windows_of(flow).windows
-    assert len(windows) == 1800
+    assert len(windows) == seconds
     assert windows["bytes"].max() * 8 / 10 == pytest.approx(9e6)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from firstseen.flows.schema import ACK, ICMP, SECOND, SYN
-from firstseen.incidents.episode import MAX_WINDOWS
+from firstseen.incidents.episode import MAX_WINDOWS, RATE, add_rates
 from firstseen.pipeline.local import LocalKnowledge
 from firstseen.pipeline.pipeline import run
 from firstseen.simulation.capture_file import write_capture
@@ -65,6 +65,18 @@ def test_a_long_incident_keeps_bounded_evidence():
     assert len(incident.vectors[0].windows) <= MAX_WINDOWS
     assert len(incident.rates) <= 600
     assert len(incident.vectors[0].sample) == 64
+
+
+def test_the_seconds_that_a_long_incident_keeps_do_not_depend_on_the_steps():
+    rates = np.zeros(9000, RATE)
+    rates["second"] = 12_345 + np.arange(len(rates))
+    rates["packets"], rates["bytes"], rates["flow_seconds"] = np.random.default_rng(0).random((3, len(rates)))
+    stepwise = rates[:0]
+    for step in np.array_split(rates, 37):
+        stepwise = add_rates([stepwise, step], 600)
+    at_once = add_rates([rates], 600)
+    assert len(at_once) <= 600
+    np.testing.assert_array_equal(stepwise, at_once)
 
 
 def test_the_victims_own_answers_raise_nothing():

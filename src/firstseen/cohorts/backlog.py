@@ -11,8 +11,10 @@ from firstseen.flows.state import State
 
 CAPACITY = 1 << 20
 MAX_PIECES = 1 << 19
-MAX_PARTS = 3600
-"""A record is cut into at most this many parts."""
+USUAL_PARTS = 3600
+PACKETS_PER_PART = 50
+"""A longer record gets more parts, rather than pile more packets than this into one second."""
+MAX_PARTS = 1 << 17
 END_OF_TIME = 1 << 42
 
 PIECE = np.dtype([("second", "i8"), ("record", "i4"), ("share", "f4")])
@@ -27,7 +29,10 @@ def _plan(flow: FlowRecord) -> tuple[int, int, int]:
         return first, 1, 1
     seconds = flow["end"] // SECOND - first + 1
     stays_open = flow["state"] == State.HELD.value or flow["state"] == State.EMPTY.value
-    parts = min(MAX_PARTS, seconds if stays_open else max(wide(flow["src_packets"]), 1))
+    packets = wide(flow["src_packets"])
+    parts = min(USUAL_PARTS, seconds if stays_open else max(packets, 1))
+    if flow["state"] != State.ESTABLISHED.value:
+        parts = min(MAX_PARTS, max(parts, packets // PACKETS_PER_PART))
     stride = (seconds + parts - 1) // parts
     if flow["state"] == State.ESTABLISHED.value:  # Only its sum over a window matters.
         stride = max(stride, WINDOW_SECONDS)

@@ -67,7 +67,7 @@ def describe(flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def lowest(flows: np.ndarray) -> np.ndarray:
     """A sample of the distinct flows. Of a flow's records it keeps the last."""
     _, chosen = np.unique(describe(flows)[0][::-1], return_index=True)
-    return flows[::-1][chosen[:SAMPLE_FLOWS]]
+    return flows.take(len(flows) - 1 - chosen[:SAMPLE_FLOWS])
 
 
 def distinct_count(sketch: np.ndarray) -> float:

@@ -11,7 +11,7 @@ from firstseen.cohorts.schema import CELL, COUNTS, SAMPLE_FLOWS, WINDOW, WINDOW_
 from firstseen.cohorts.sketches import REGISTERS, offer, sample_hash
 from firstseen.cohorts.summarise import MAX_CELLS_PER_SECOND, summarise
 from firstseen.compiled import kernel
-from firstseen.flows.schema import FLOW, NO_PACKETS
+from firstseen.flows.schema import FLOW, NO_PACKETS, join_records
 
 MAX_REMEMBERED_CELLS = 2 * WINDOW_SECONDS * MAX_CELLS_PER_SECOND
 _ORDERED_BACKLOG = 1 << 18
@@ -101,9 +101,9 @@ def _joined(parts: list[Cells]) -> Cells:
         part.cells["sample_at"] += samples
         part.cells["sketch"] += np.where(part.cells["sketch"] < 0, 0, sketches)
         samples, sketches = samples + len(part.samples), sketches + len(part.sketches)
-    flows = [part.samples.view(np.uint8) for part in parts] + [np.zeros(FLOW.itemsize, np.uint8)]
-    cells = np.concatenate([part.cells.view(np.uint8) for part in parts]).view(CELL)
-    return Cells(cells, np.concatenate(flows).view(FLOW), np.concatenate([part.sketches for part in parts]))
+    flows = join_records([*(part.samples for part in parts), np.zeros(1, FLOW)])
+    cells = join_records([part.cells for part in parts])
+    return Cells(cells, flows, np.concatenate([part.sketches for part in parts]))
 
 
 def sample_indexes(cells: np.ndarray) -> np.ndarray:
@@ -138,7 +138,9 @@ class Cohorts:
         """Closes the oldest seconds early if the backlog fills."""
         for at in range(0, len(flows), _STEP):
             # Records made from packets come in time order, so a short backlog, which is faster, will do.
-            room = CAPACITY if flows["marks"][at] & NO_PACKETS else _ORDERED_BACKLOG
+            # But each step has a cost for every cohort, so a crowd of them calls for few steps.
+            crowded = len(self._recent.cells) >= MAX_CELLS_PER_SECOND
+            room = CAPACITY if crowded or flows["marks"][at] & NO_PACKETS else _ORDERED_BACKLOG
             while self._backlog.size + _STEP > room:
                 yield from self.close(self._backlog.halfway())
             self._backlog.add(flows[at : at + _STEP])

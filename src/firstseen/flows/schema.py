@@ -1,5 +1,6 @@
 """The one record that every reader yields. A long flow comes as several records, which add up."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,12 @@ class FlowBatch(NamedTuple):
     flows: np.ndarray
     complete_until: int | None = None
     """The source expects no more records that start before this time. None if it cannot tell."""
+
+
+def join_records(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Concatenates arrays of one record type. NumPy would compare and copy them field by field."""
+    whole = np.dtype((np.void, parts[0].itemsize))
+    return np.concatenate([part.view(whole) for part in parts]).view(parts[0].dtype)
 
 
 def _icmp_pairs() -> np.ndarray:

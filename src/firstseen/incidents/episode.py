@@ -8,11 +8,13 @@ from firstseen.cohorts.schema import WINDOW, Cells
 from firstseen.cohorts.sketches import REGISTERS, describe, lowest
 from firstseen.cohorts.windows import sample_indexes
 from firstseen.flows.addresses import to_network
-from firstseen.flows.schema import FLOW
+from firstseen.flows.schema import FLOW, join_records
 from firstseen.flows.state import State
 
 MAX_SECONDS = 4096
 MAX_WINDOWS = 1024
+_BEYOND_STRETCHES = 6
+"""Room for the two ends, two peaks, and stretches that straddle the ends."""
 MIN_ALERTS = 5
 MAX_CALM = 8
 PAUSE_SECONDS = 3
@@ -21,18 +23,29 @@ CONNECTED = (State.EMPTY, State.HELD, State.CHATTY)
 RATE = np.dtype([("second", "i8"), ("packets", "f8"), ("bytes", "f8"), ("flow_seconds", "f8")])
 
 
+def _leaders(seconds: np.ndarray, merits: np.ndarray, most: int) -> np.ndarray:
+    """Marks the first and last of sorted seconds, and the best of each stretch: at most `most` in all.
+
+    Stretches only ever double, so the result does not depend on the steps in which the seconds came.
+    """
+    stretches = seconds >> (int(seconds[-1] - seconds[0]) // (most - _BEYOND_STRETCHES)).bit_length()
+    order = np.lexsort((merits, stretches))
+    kept = np.zeros(len(seconds), bool)
+    kept[order[np.diff(stretches[order], append=stretches[-1] + 1) != 0]] = kept[0] = kept[-1] = True
+    return kept
+
+
 def add_rates(parts: list[np.ndarray], most: int = MAX_SECONDS) -> np.ndarray:
-    """Sums by second. A long series is thinned evenly, and keeps its peaks."""
+    """Sums by second. A long series keeps the busiest second of each stretch, and its peaks."""
     seconds, inverse = np.unique(np.concatenate([part["second"] for part in parts]), return_inverse=True)
     rates = np.zeros(len(seconds), RATE)
     rates["second"] = seconds
-    kept = np.zeros(len(rates), bool)
     for name in ("packets", "bytes", "flow_seconds"):
         rates[name] = np.bincount(inverse, np.concatenate([part[name] for part in parts]))
-        kept[np.argmax(rates[name])] = True
-    if len(rates) <= most:
+    if seconds[-1] - seconds[0] < most - _BEYOND_STRETCHES:
         return rates
-    kept[np.searchsorted(seconds, np.linspace(seconds[0], seconds[-1], most // 2))] = True
+    kept = _leaders(seconds, rates["packets"], most)
+    kept[np.argmax(rates["bytes"])] = kept[np.argmax(rates["flow_seconds"])] = True
     return rates[kept]
 
 
@@ -96,17 +109,19 @@ class Episode:
         # Larger windows say more, so the timid start of a ramp does not give the name.
         weights = np.sqrt(windows["packets"] + windows["flows"])
         for votes, ballots in ((self.names, names), (self.nearest, nearest)):
-            votes.update({str(name): weights[ballots == name].sum() for name in np.unique(ballots)})
-        self.windows = np.concatenate([self.windows, windows])
-        if len(self.windows) > MAX_WINDOWS:
-            marks = np.linspace(self.first_second, self.last_second, MAX_WINDOWS // 2)
+            votes.update({str(name): weights[ballots == name].sum() for name in sorted(set(ballots))})
+        self.windows = join_records([self.windows, windows])
+        if (
+            self.last_second - self.first_second >= MAX_WINDOWS - _BEYOND_STRETCHES
+            or len(self.windows) > MAX_WINDOWS
+        ):
             ordered = self.windows[np.argsort(self.windows["second"], kind="stable")]
-            self.windows = ordered[np.unique(np.searchsorted(ordered["second"], marks))]
+            self.windows = ordered[_leaders(ordered["second"], ordered["second"], MAX_WINDOWS)]
 
     def add_cells(self, cells: np.ndarray, history: Cells) -> None:
-        active = cells[cells["packets"] > 0]  # An idle connection's reports do not lengthen an attack.
+        active = cells["packets"] > 0  # An idle connection's reports do not lengthen an attack.
         self.start = min(self.start, int(cells["first"].min()))
-        self.end = max(self.start, int(active["last"].max(initial=self.end)))
+        self.end = max(self.start, int(cells["last"].max(initial=self.end, where=active)))
         self.packets += cells["packets"].sum()
         self.bytes += cells["bytes"].sum()
         self.new_flows += cells["new_flows"].sum()
@@ -115,5 +130,5 @@ class Episode:
         sketches = history.sketches[cells["sketch"][cells["sketch"] >= 0]]
         self.sketch = np.max([self.sketch, describe(flows)[1], sketches.max(axis=0, initial=0)], axis=0)
         # A record with packets shows their sizes, so it wins over the same flow's idle report.
-        flows = np.concatenate([self.sample, flows])
+        flows = join_records([self.sample, flows])
         self.sample = lowest(flows.take(np.argsort(flows["src_packets"] > 0, kind="stable")))

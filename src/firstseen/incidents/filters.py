@@ -26,7 +26,7 @@ _FLAGS = {
 
 def by_packets(values: np.ndarray, flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each distinct value first stands, heaviest first, and its share of the flows' packets."""
-    _, firsts, inverse = np.unique(values, axis=0, return_index=True, return_inverse=True)
+    _, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
     weights = np.bincount(
         inverse, np.maximum(flows["src_packets"].astype(float) + flows["earlier_packets"], 1)
     )
@@ -34,9 +34,13 @@ def by_packets(values: np.ndarray, flows: np.ndarray) -> tuple[np.ndarray, np.nd
     return firsts[order], weights[order] / weights.sum()
 
 
-def top_senders(flows: np.ndarray) -> tuple[list[str], np.ndarray]:
-    firsts, shares = by_packets(np.column_stack([flows["src_high"], flows["src_low"]]), flows)
-    return [str(to_address(flow["src_high"], flow["src_low"])) for flow in flows[firsts]], shares
+def by_sender(flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    ranks = [np.unique(flows[half], return_inverse=True)[1] for half in ("src_high", "src_low")]
+    return by_packets(ranks[0] * len(flows) + ranks[1], flows)
+
+
+def senders_text(flows: np.ndarray) -> list[str]:
+    return [str(to_address(*halves)) for halves in zip(flows["src_high"], flows["src_low"], strict=True)]
 
 
 def _few(shares: np.ndarray) -> int:
@@ -78,8 +82,8 @@ def _lengths(flows: np.ndarray) -> dict[str, int]:
 
 def matches_for(episode: Episode) -> list[Match]:
     flows, state = episode.sample, episode.state
-    senders, shares = top_senders(flows)
-    sources = () if sent_by_victims(episode) else tuple(sorted(senders[: _few(shares)]))
+    firsts, shares = by_sender(flows)
+    sources = () if sent_by_victims(episode) else tuple(sorted(senders_text(flows[firsts[: _few(shares)]])))
     base = Match(episode.protocol, sources=sources)
     pieces = [replace(base, later_fragments=True)] if _fragmented(flows) else []
     if state in _PIECES:

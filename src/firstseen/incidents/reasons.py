@@ -84,8 +84,9 @@ def _circumstances(episode: Episode) -> Iterator[str]:
         yield f"counts are scaled up from 1 in {sampling:,} sampling; sources are those seen"
 
 
-def explain(found: Group, nearest: str) -> list[str]:
-    main, totals = found.main, total(found.carriers)
+def explain(found: Group, totals: Totals, nearest: str) -> list[str]:
+    """`totals` are those without the side effects."""
+    main = found.main
     reasons = [_headline(main, totals), *_ports(main, totals), *_circumstances(main)]
     for state in dict.fromkeys(episode.state for episode in found.side_effects):
         alike = [episode for episode in found.side_effects if episode.state == state]

@@ -6,10 +6,10 @@ import numpy as np
 
 from firstseen.cohorts.schema import SOURCE_PORT, split_port
 from firstseen.flows.addresses import Network, network_text, protocol_name, to_address
-from firstseen.flows.schema import ICMP, ICMP6
+from firstseen.flows.schema import ICMP, ICMP6, join_records
 from firstseen.flows.state import STATE_NAMES, State
 from firstseen.incidents.episode import Episode
-from firstseen.incidents.filters import by_packets, matches_for, pcap_filter, top_senders
+from firstseen.incidents.filters import by_packets, by_sender, matches_for, pcap_filter, senders_text
 from firstseen.incidents.grouping import Group
 from firstseen.incidents.incident import Incident, Vector, to_datetime
 from firstseen.incidents.reasons import explain
@@ -72,12 +72,13 @@ def to_incident(found: Group, sensors: list[str], own: list[Network], is_open: b
     leading = sorted(found.episodes, key=lambda episode: -episode.packets)[:MAX_VECTORS]
     leading += found.side_effects[:MAX_VECTORS]
     totals, target = total(counted), network_text(main.target)
-    flows = np.concatenate([episode.sample for episode in found.episodes])
+    flows = join_records([episode.sample for episode in found.episodes])
     nearest = main.nearest.most_common(1)[0][0]
     local = _local_flows(flows, own) if own else flows[:0]
     direction = _direction(main.target, 2 * len(local) > len(flows), own)
-    senders = top_senders(local if direction == "outbound" else flows)[0][:TOP]
-    reasons = explain(found, nearest)
+    blamed = local if direction == "outbound" else flows
+    senders = senders_text(blamed.take(by_sender(blamed)[0][:TOP]))
+    reasons = explain(found, total(found.carriers) if found.side_effects else totals, nearest)
     if direction == "outbound":
         reasons.append(
             f"sent from the own network, by {', '.join(senders)}" + " and more" * (totals.sources > TOP)

@@ -7,7 +7,7 @@ import numpy as np
 
 from firstseen.cohorts.schema import SAMPLE_FLOWS
 from firstseen.cohorts.sketches import describe, distinct_count, lowest
-from firstseen.flows.schema import SECOND
+from firstseen.flows.schema import SECOND, join_records
 from firstseen.incidents.episode import Episode, add_rates
 
 MAX_CHART_POINTS = 600
@@ -44,8 +44,8 @@ def _times_seen(samples: list[np.ndarray]) -> float:
 
 
 def count_sources(episodes: list[Episode]) -> int:
-    flows = np.concatenate([episode.sample for episode in episodes])
-    seen = len(np.unique(np.column_stack([flows["src_high"], flows["src_low"]]), axis=0))
+    flows = join_records([episode.sample for episode in episodes])
+    seen = len(set(flows[["src_high", "src_low"]].tolist()))
     if all(len(episode.sample) < SAMPLE_FLOWS for episode in episodes):
         return seen
     estimate = distinct_count(np.max([episode.sketch for episode in episodes], axis=0))
@@ -59,7 +59,7 @@ def total(episodes: list[Episode]) -> Totals:
     sums = {sensor: _sums(seen) for sensor, seen in by_sensor.items()}
     figures, rates = max(sums.values(), key=lambda pair: pair[0][1])
     if len(sums) > 1:
-        shared = _times_seen([np.concatenate([one.sample for one in seen]) for seen in by_sensor.values()])
+        shared = _times_seen([join_records([one.sample for one in seen]) for seen in by_sensor.values()])
         together, all_rates = _sums(episodes)
         if together[1] / shared > figures[1]:
             figures, rates = np.maximum(figures, together / shared), all_rates

@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.cohorts.schema import WINDOW_SECONDS, Cells
-from firstseen.cohorts.sketches import lowest
-from firstseen.cohorts.windows import Windows, sample_indexes
+from firstseen.cohorts.schema import WINDOW_SECONDS
+from firstseen.cohorts.windows import Windows
 from firstseen.flows.addresses import Network
+from firstseen.incidents.bystanders import add_bystanders
 from firstseen.incidents.episode import Episode
 from firstseen.incidents.grouping import QUIET_SECONDS, Group, group, mark_echoes
 from firstseen.rows import BENIGN
 
 MAX_EPISODES = 4096
 _BACKGROUND_SHARE = 0.02
-_BYSTANDER_CELLS = 32
 _SLIVER = 0.05
 
 
@@ -56,20 +55,6 @@ def in_carpet(windows: np.ndarray, alerting: np.ndarray) -> np.ndarray:
     return (windows["whole_prefix"] == 0) & (windows["packets"] < _SLIVER * whole)
 
 
-def _bystanders(episode: Episode, window: np.void, history: Cells, candidates: np.ndarray) -> np.ndarray:
-    cells = history.cells
-    low = cells["target_low"][candidates]
-    if episode.whole_prefix:
-        low = low & ~0xFF if episode.target.version == 4 else low * 0
-    near = candidates[
-        (low == window["target_low"]) & (cells["target_high"][candidates] == window["target_high"])
-    ]
-    others = cells.take(near[:: 1 + len(near) // _BYSTANDER_CELLS])
-    others = others[(others["state"] != episode.state) | (others["protocol"] != episode.protocol)]
-    flows = history.samples.take(sample_indexes(others))
-    return lowest(np.concatenate([episode.bystanders, flows[flows["src_packets"] > 0]]))
-
-
 class Tracker:
     def __init__(self) -> None:
         self.held_sensors: set[int] = set()
@@ -86,14 +71,10 @@ class Tracker:
         followed = np.concatenate([windows["key"][alerting], np.fromiter(self._latest, np.int64)])
         rows = np.flatnonzero(np.isin(windows["key"], followed) & ~in_carpet(windows, alerting))
         breaks = (np.diff(windows["key"][rows]) != 0) | (np.diff(windows["second"][rows]) > QUIET_SECONDS)
-        touched = [
-            pair for run in np.split(rows, np.flatnonzero(breaks) + 1) for pair in self._follow(judged, run)
-        ]
-        others = np.flatnonzero(~history.cells["counted"] & (history.cells["whole_prefix"] == 0))
-        for episode, window in touched[: 1 + 10**7 // (1 + len(others))]:
-            episode.bystanders = _bystanders(episode, window, history, others)
+        runs = np.split(rows, np.flatnonzero(breaks) + 1)
+        add_bystanders([episode for run in runs for episode in self._follow(judged, run)], history)
 
-    def _follow(self, judged: Judged, rows: np.ndarray) -> list[tuple[Episode, np.void]]:
+    def _follow(self, judged: Judged, rows: np.ndarray) -> list[Episode]:
         """Takes a run of one cohort's windows, which may hold several episodes between calm stretches."""
         if not len(rows):
             return []
@@ -112,7 +93,7 @@ class Tracker:
                 span = rows[(rows >= burst[0]) & (seconds < windows["second"][burst[-1]] + WINDOW_SECONDS)]
                 episode.weigh(windows["second"][span], judged.names[span] != BENIGN, judged.decisive[span])
                 self._extend(episode, judged, burst)
-                touched.append((episode, windows[burst[0]]))
+                touched.append(episode)
         return touched
 
     def _episode(self, key: int, opening: Windows) -> Episode:
