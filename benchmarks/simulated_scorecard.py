@@ -2,10 +2,14 @@
 
 import argparse
 from collections import Counter
+from itertools import count, islice
+
+import numpy as np
 
 from benchmarks.counter import count_alerts
 from benchmarks.processes import print_table
 from firstseen.cohorts.floors import floor_multiple
+from firstseen.flows.schema import SECOND
 from firstseen.incidents.tracker import Tracker
 from firstseen.pipeline.builtin import builtin_model
 from firstseen.pipeline.judging import judge
@@ -14,12 +18,13 @@ from firstseen.pipeline.local import LocalKnowledge
 from firstseen.simulation.dice import is_hostile
 from firstseen.simulation.examples import plan, windows_of
 from firstseen.simulation.scenarios import ATTACKS, HEALTHY, simulate
-from firstseen.simulation.views import VIEWS
+from firstseen.simulation.views import VIEWS, View
 from firstseen.training.traffic import simulate_rows, train_traffic_model
 
 FOLDS = 6
 FRESH_SEED = 2
 """Training uses seed 0, and settings were chosen on seed 1."""
+LARGE_PPS, LARGE_SECONDS = 100_000, 4
 
 
 def outcome(scenario, detector):
@@ -44,8 +49,8 @@ def alarm_rates(kinds, each, detector, seed=FRESH_SEED):
 
 
 def share(part, cases, view):
-    total = sum(count for key, count in cases.items() if key[1] == view)
-    return f"{sum(count for key, count in part.items() if key[1] == view) / total:.1%}"
+    total = sum(number for key, number in cases.items() if key[1] == view)
+    return f"{sum(number for key, number in part.items() if key[1] == view) / total:.1%}"
 
 
 def healthy(each, seed):
@@ -57,7 +62,7 @@ def healthy(each, seed):
     print_table("Simulated healthy scenarios that alert", ["View", "Scenarios", "firstseen", "Counter"], rows)
     print(
         "\nAlarms: "
-        + (", ".join(f"{kind} {view} {count}" for (kind, view), count in (+alarms).most_common()) or "none")
+        + (", ".join(f"{kind} {view} {number}" for (kind, view), number in (+alarms).most_common()) or "none")
     )
 
 
@@ -74,6 +79,42 @@ def attacks(each, seed):
         ]
         rows.append([kind, *cells])
     print_table("Simulated attacks over a floor: found / named / scenarios", ["Attack", *VIEWS], rows)
+
+
+def _is_large(scenario):
+    flows = scenario.flows
+    flows = flows[is_hostile(flows["src_low"])] if scenario.kind in ATTACKS else flows
+    seconds = np.ptp(flows["start"]) / SECOND if len(flows) else 0
+    packets = flows["src_packets"] @ flows["sampling"].astype(float)
+    return seconds >= LARGE_SECONDS and packets >= LARGE_PPS * seconds
+
+
+def _large_outcomes(kinds, one_in, cases, seed):
+    """The kinds take turns, seen both ways and one way. Small scenarios are passed over."""
+    drawn = (
+        simulate(kind, View(one_way=turn % 2 == 1, sampling=one_in), (seed, one_in, turn, number))
+        for turn in count()
+        for number, kind in enumerate(kinds)
+    )
+    return [(one.kind, outcome(one, builtin_model())[0]) for one in islice(filter(_is_large, drawn), cases)]
+
+
+def heavily_sampled(cases, seed):
+    floods, rows = [kind for kind, attack in ATTACKS.items() if attack.sampled_states is None], []
+    floods.remove("port-scan")
+    for one_in in (1000, 4096):
+        attacked = _large_outcomes(floods, one_in, cases, seed)
+        served = _large_outcomes(list(HEALTHY), one_in, cases, seed)
+        found, named = (
+            sum(bool(names) for _, names in attacked),
+            sum(kind in names for kind, names in attacked),
+        )
+        rows.append([f"1 in {one_in:,}", cases, found, named, sum(bool(names) for _, names in served)])
+    print_table(
+        f"Simulated floods and healthy servers of {LARGE_PPS:,} packets/s or more",
+        ["Sampling", "Scenarios of each", "Floods found", "Floods named", "Healthy servers that alert"],
+        rows,
+    )
 
 
 def left_out(each, simulated):
@@ -99,5 +140,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     healthy(options.each, options.seed)
     attacks(options.each // 2, options.seed)
+    heavily_sampled(options.each, options.seed)
     if options.left_out:
         left_out(options.each // 2, simulate_rows())

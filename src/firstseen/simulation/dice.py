@@ -25,6 +25,10 @@ class Dice:
     def each_between(self, low: float, high: float, count: int) -> np.ndarray:
         return np.exp(self.random.uniform(np.log(low), np.log(high), count))
 
+    def strength(self, weakest: float, strongest: float) -> float:
+        """An attack's rate or size. Half are of the weakest, where healthy traffic is nearest."""
+        return self.between(weakest, self.pick(min(50 * weakest, strongest), strongest))
+
     def whole(self, low: float, high: float) -> int:
         return int(self.between(low, high + 1))
 
@@ -55,11 +59,12 @@ class Dice:
 
     def client_ports(self, count: int) -> np.ndarray:
         """The ranges of Linux, of Windows and Apple, and of address translators."""
-        low = self.mixture((32768, 49152, 1024), count)
+        ranges = (32768, 49152, 1024)
+        low = self.mixture(ranges, count) if self.chance(0.7) else np.full(count, self.pick(*ranges))
         return self.random.integers(low, np.where(low == 32768, 61000, 65536))
 
     def forged_ports(self, count: int) -> np.ndarray:
-        style = self.pick("any", "high", "client", "counting")
+        style = self.pick("any", "high", "client", "client", "client", "counting")
         if style == "counting":
             return (self.whole(1024, 60000) + np.arange(count)) % 65536
         return (

@@ -59,7 +59,7 @@ def _labels(scenario: Scenario, windows: np.ndarray, samples: np.ndarray) -> np.
     labels = np.where(hostile == 0, BENIGN, "").astype(object)
     if attack := ATTACKS.get(scenario.kind):
         mostly = hostile >= _MOSTLY_HOSTILE
-        labels[mostly & np.isin(windows["state"], attack.states)] = scenario.kind
+        labels[mostly & np.isin(windows["state"], attack.states_in(scenario.view))] = scenario.kind
         labels[mostly & (windows["state"] == State.FRAGMENT)] = "fragment-flood"
     return labels
 
@@ -80,7 +80,9 @@ def plan(kinds: Sequence[str], each: int, seed: int) -> list[tuple[str, str, tup
     planned: list[tuple[str, str, tuple[int, ...]]] = []
     for kind in kinds:
         views = [
-            view for view in VIEWS if view != "sampled" or kind in HEALTHY or ATTACKS[kind].survives_sampling
+            view
+            for view in VIEWS
+            if view != "sampled" or kind in HEALTHY or ATTACKS[kind].sampled_states != ()
         ]
         planned += [
             (kind, views[index % len(views)], (seed, order.index(kind), index)) for index in range(each)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from firstseen.cohorts.services import WEB_PORTS
 from firstseen.flows.schema import ACK, CARRIER, FIN, FRAGMENTED, ICMP, ORPHAN, PSH, RST, SYN, TCP, UDP
 from firstseen.simulation.connections import Connections
 from firstseen.simulation.scene import Crowd, Scene, Values
@@ -34,12 +35,14 @@ def _flood(scene: Scene, protocol: int, slowest: float, small: bool) -> tuple[Cr
     scan_like = small and pool < 12 and (sprayed or scene.addresses > 1)
     repeats = dice.pick(1, 1, 1, 1, dice.between(1.2, 4), dice.between(2, 30))
     crowd = scene.arrivals(
-        protocol, dice.between(max(slowest, _SLOWEST_SPRAY * scan_like), 3e6) / repeats, repeats
+        protocol, dice.strength(max(slowest, _SLOWEST_SPRAY * scan_like), 3e6) / repeats, repeats
     )
     ports = (
         dice.forged_ports(crowd.size)
         if sprayed
-        else dice.pick(80, 443, 53, 0, dice.service_port(), dice.service_port())
+        else dice.pick(
+            80, 443, dice.pick(53, 0), dice.pick(*WEB_PORTS), dice.service_port(), dice.service_port()
+        )
     )
     fixed = dice.chance(0.1) and ((protocol == TCP and pool > 1e4) or (sprayed and pool < 6))
     crowd.connect(
@@ -63,7 +66,7 @@ def _answer_some(crowd: Crowd, size: int, flags: int) -> np.ndarray:
 
 def syn_flood(scene: Scene) -> None:
     dice = scene.dice
-    size = dice.pick(40, 40, 44, 52, 60, dice.between(61, 1400))
+    size = dice.pick(40, 40, 44, 52, 60, 60, dice.between(61, 1400))
     if dice.chance(0.05):  # A tool that keeps its source port.
         pace = dice.between(300, 300_000)
         crowd = scene.streams(TCP, dice.whole(1, 30), pace)
@@ -86,7 +89,7 @@ def syn_flood(scene: Scene) -> None:
 
 def ack_flood(scene: Scene) -> None:
     dice = scene.dice
-    size = dice.pick(40, 40, 40, 52, dice.between(61, 1500))
+    size = dice.pick(40, 40, 40, 52, dice.between(61, 1500), dice.between(500, 1500))
     # A few thousand ACKs a second with timestamps are what idle connections send.
     crowd, repeats = _flood(scene, TCP, 30_000 if size == 52 else 100, small=size <= 60)
     _repeat(crowd, size, dice.pick(ACK, ACK, PSH | ACK, FIN | ACK), min(repeats, 2))
@@ -133,7 +136,7 @@ def icmp_flood(scene: Scene) -> None:
     dice = scene.dice
     kind, code = dice.pick((8, 0), (8, 0), (8, 0), (3, 3), (3, 1), (11, 0), (13, 14))
     size = dice.pick(28, 56, 60, 84, dice.between(28, 1500), dice.between(500, 6000))
-    rate, pool = dice.between(120, 2e6), _pool(scene)
+    rate, pool = dice.strength(120, 2e6), _pool(scene)
     pool = pool if pool > 1e4 else min(pool, rate / 10)
     crowd = scene.arrivals(ICMP, rate) if pool > 1e4 else scene.streams(ICMP, int(pool), rate / pool)
     crowd.connect(attackers(crowd, 10 * pool), kind, code)
@@ -163,7 +166,7 @@ def connection_flood(scene: Scene) -> None:
     """Handshakes that complete, then hold the server's sockets or churn through them."""
     dice = scene.dice
     churn = dice.chance(0.3)
-    crowd = scene.arrivals(TCP, dice.between(600 if churn else 15, 50_000), 5)
+    crowd = scene.arrivals(TCP, dice.strength(max(600 if churn else 15, 3 * scene.sampling), 100_000), 5)
     idle = _connect(crowd, dice.pick(1, dice.between(1, 20_000)), dice.pick(80, 443, dice.service_port()))
     if churn or dice.chance(0.6):
         idle.close(0 if churn else dice.between(1, 30) * dice.each_between(0.5, 2, crowd.size))
@@ -172,12 +175,14 @@ def connection_flood(scene: Scene) -> None:
 def http_flood(scene: Scene) -> None:
     """Keep-alive connections that each send request after request."""
     dice = scene.dice
-    count, pace = dice.whole(10, 20_000), dice.between(9, 1500)
+    count, pace = int(dice.strength(10, 20_000)), dice.between(9, 1500)
     lasting = dice.chance(0.5)
     requests = 1e7 if lasting else dice.between(25, 1000)
     if lasting:
         crowd = scene.streams(TCP, count, 3 * pace)
     else:
+        # A tool with a few threads gets through many connections in a window.
+        count = dice.pick(count, dice.between(1, 30))
         crowd = scene.arrivals(TCP, count * pace / requests, 3 * min(requests, pace * scene.seconds))
     bots = _connect(crowd, dice.pick(1, dice.between(1, count)), dice.pick(80, 80, 443, 8080))
     answer = dice.pick(0, dice.between(50, 1400), dice.between(50, 1400), dice.between(1400, 6000))
@@ -188,7 +193,7 @@ def http_flood(scene: Scene) -> None:
 def slow_http(scene: Scene) -> None:
     """Requests that are never finished: a header line or a few bytes of body, now and then."""
     dice = scene.dice
-    count, beat = dice.whole(60, 30_000), dice.between(0.4, 20)
+    count, beat = int(dice.strength(60, 30_000)), dice.between(0.4, 20)
     if dice.chance(0.6):
         crowd = scene.streams(TCP, count, 2 / beat + 6 / scene.seconds)
     else:

@@ -33,7 +33,13 @@ class Attack(NamedTuple):
     script: Script
     states: tuple[State, ...]
     """The cohorts that bear the attack's name. A sensor's other glimpses of it teach nothing."""
-    survives_sampling: bool = True
+    sampled_states: tuple[State, ...] | None = None
+    """Those that bear it instead where sampling leaves single packets of its connections."""
+
+    def states_in(self, view: View) -> tuple[State, ...]:
+        if view.sampling == 1 or self.sampled_states is None:
+            return self.states
+        return self.sampled_states if view.declared and view.flags else ()
 
 
 ATTACKS = {
@@ -43,9 +49,11 @@ ATTACKS = {
     "udp-flood": Attack(floods.udp_flood, (State.UNANSWERED, State.TUNNEL)),
     "icmp-flood": Attack(floods.icmp_flood, (State.ICMP,)),
     "fragment-flood": Attack(floods.fragment_flood, (State.FRAGMENT,)),
-    "connection-flood": Attack(floods.connection_flood, (State.EMPTY, State.BARE), False),
-    "http-flood": Attack(floods.http_flood, (State.CHATTY,), False),
-    "slow-http": Attack(floods.slow_http, (State.HELD,), False),
+    "connection-flood": Attack(
+        floods.connection_flood, (State.EMPTY, State.BARE), (State.HALF_OPEN, State.STRAY_ACK)
+    ),
+    "http-flood": Attack(floods.http_flood, (State.CHATTY,), ()),
+    "slow-http": Attack(floods.slow_http, (State.HELD,), ()),
     "smurf": Attack(reflections.smurf, (State.ICMP,)),
     "port-scan": Attack(
         floods.port_scan, (State.HALF_OPEN, State.STRAY_ACK, State.ODD_FLAGS, State.BARE, State.UNANSWERED)
@@ -84,9 +92,10 @@ def _add_background(scene: Scene) -> str:
     return "dns-server"
 
 
-def simulate(kind: str, view_name: str, seed: tuple[int, ...]) -> Scenario:
+def simulate(kind: str, view: View | str, seed: tuple[int, ...]) -> Scenario:
+    """The view may be the name of a family, from which one is drawn."""
     dice = Dice(seed)
-    view = draw_view(view_name, dice)
+    view = draw_view(view, dice) if isinstance(view, str) else view
     # Cut short, an attack that lives on whole connections would look like its first packets.
     needs_time = kind == "slow-http" or (kind == "connection-flood" and view.log)
     short = dice.chance(0.2 if kind in HEALTHY else 0.3) and not needs_time
