@@ -3,14 +3,16 @@
 import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, event
+from numba.core import caching, cgutils, event
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
@@ -28,17 +30,36 @@ class _Notice(event.Listener):
     """Explains the wait, once."""
 
     given = False
+    outlook = "This is needed only once."
 
     def on_start(self, started: Any) -> None:
         if not self.given and started.data["dispatcher"].__module__.startswith(_PACKAGE.name):
             self.given = True
-            logging.getLogger(_PACKAGE.name).warning("Compiling for this machine. This is needed only once.")
+            logging.getLogger(_PACKAGE.name).warning(f"Compiling for this machine. {self.outlook}")
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
 event.register("numba:compile", _Notice())
+
+
+class _Cache(caching.FunctionCache):
+    """numba's own stops the program when the disk is full, or when a power cut has left a file empty."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            loaded = super().load_overload(sig, target_context)
+        except Exception:  # Damage can make unpickling raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+        # Processes that compile for different types at the same moment can swap their files.
+        return loaded if loaded and loaded.signature.args == tuple(sig) else None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().save_overload(sig, data)
 
 
 @cache
@@ -55,13 +76,15 @@ def _cache_folder(layer: str) -> Path:
 def kernel(function: Function) -> Function:
     """A loop that Python calls. It is cached on disk, releases the GIL and checks no bounds."""
     layer = function.__module__.split(".")[1]
+    compiled = _compile(nogil=True, error_model="numpy")(function)
     previous, _settings.CACHE_DIR = _settings.CACHE_DIR, str(_cache_folder(layer))
     try:
-        return cast(Function, _compile(cache=True, nogil=True, error_model="numpy")(function))
-    except RuntimeError:  # No folder is writable, so every run compiles.
-        return cast(Function, _compile(nogil=True, error_model="numpy")(function))
+        compiled._cache = _Cache(function)
+    except RuntimeError:  # No folder is writable.
+        _Notice.outlook = "Every run will, until XDG_CACHE_HOME names a writable folder."
     finally:
         _settings.CACHE_DIR = previous
+    return cast(Function, compiled)
 
 
 def step(function: Function) -> Function:
