@@ -1,3 +1,7 @@
+import resource
+
+import pytest
+
 from firstseen.service import spool as spools
 from firstseen.service.spool import Spool
 
@@ -32,3 +36,23 @@ def test_a_full_queue_drops_the_oldest_of_the_least(tmp_path, monkeypatch):
     for number in range(6):
         spool.put("q", str(number), b"%d" % number, priority=number == 0)
     assert (bodies(spool), spool.waiting["q"], spool.dropped["q"]) == ([b"0", b"4", b"5"], 3, 3)
+
+
+@pytest.mark.parametrize("room_comes", [True, False])
+def test_a_full_disk_holds_up_nothing(tmp_path, room_comes):
+    notes, limits = [], resource.getrlimit(resource.RLIMIT_FSIZE)
+    spool = Spool(tmp_path / "s", notes.append)
+    spool.put("q", "a", b"sent")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        spool.remove("q", spool.peek("q"))
+        spool.put("q", "b", b"waits")
+        waiting = bodies(spool)
+        if not room_comes:
+            spool.close()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    if room_comes:
+        spool.close()
+    assert (waiting, spool.dropped["q"], "is lost" in notes[-1]) == ([b"waits"], 0, not room_comes)
+    assert bodies(Spool(tmp_path / "s")) == [b"waits" if room_comes else b"sent"]

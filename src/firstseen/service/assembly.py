@@ -78,7 +78,7 @@ def _open_post(
     stack: ExitStack, workspace: Workspace, folder: Path, settings: Settings, audience: Audience
 ) -> Post:
     name, is_host = stack.enter_context(_claim_name(folder, settings.name))
-    spool = Spool(folder / f"{name}.sqlite")
+    spool = Spool(folder / f"{name}.sqlite", audience.note)
     stack.callback(spool.close)
     keeper = Keeper(workspace, spool, settings, audience.note)
     keeper.start()

@@ -2,15 +2,20 @@
 
 import sqlite3
 import threading
+import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from firstseen.errors import InputError
 
 FORMAT_VERSION = 1
 MAX_ITEMS = 10_000
 """In each queue. Past this, the oldest of the lowest priority are dropped and counted."""
+RETRY_DISK_SECONDS = 10
+
+Result = TypeVar("Result")
 
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -30,14 +35,17 @@ class Item(NamedTuple):
 
 
 class Spool:
-    """Items leave by priority, and those about one subject in the order that they came."""
+    """Items leave by priority, and those about one subject in the order that they came.
 
-    def __init__(self, path: Path) -> None:
+    An attack may well fill the disk with logs. The queues then move to memory, and back when there is room.
+    """
+
+    def __init__(self, path: Path, note: Callable[[str], None] = lambda text: None) -> None:
         self.dropped: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self._path, self._note, self._lock, self._next_try = path, note, threading.Lock(), 0.0
         try:
             path.touch(0o600)
-            self._database = sqlite3.connect(path, check_same_thread=False)
+            self._database = self._disk = sqlite3.connect(path, check_same_thread=False)
             if self._database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
                 raise InputError(f"{path}: was written by a newer firstseen")
             self._database.executescript(_SCHEMA)
@@ -51,9 +59,8 @@ class Spool:
         """With `replace`, waiting items about the same subject give way to this one."""
         with self._lock:
             try:
-                with self._database:
-                    growth, dropped = self._insert(queue, subject, body, priority, replace)
-            except sqlite3.OperationalError:  # A full disk must not stop detection.
+                growth, dropped = self._change(lambda: self._insert(queue, subject, body, priority, replace))
+            except sqlite3.Error:  # Nor may a disk that cannot even be read stop detection.
                 growth, dropped = 0, 1
             self.waiting[queue] += growth
             self.dropped[queue] += dropped
@@ -73,16 +80,41 @@ class Spool:
     def peek(self, queue: str, limit: int = 1) -> list[Item]:
         query = "SELECT id, body FROM items WHERE queue = ? ORDER BY priority DESC, id LIMIT ?"
         with self._lock:
+            if time.monotonic() >= self._next_try and not self._is_back_on_disk():
+                self._next_try = time.monotonic() + RETRY_DISK_SECONDS
             return [Item(*row) for row in self._database.execute(query, (queue, limit))]
 
     def remove(self, queue: str, items: list[Item]) -> None:
+        ids = [(item.id,) for item in items]
         with self._lock:
-            with self._database:
-                removed = self._database.executemany(
-                    "DELETE FROM items WHERE id = ?", [(i.id,) for i in items]
-                )
+            removed = self._change(lambda: self._database.executemany("DELETE FROM items WHERE id = ?", ids))
             self.waiting[queue] -= removed.rowcount
 
     def close(self) -> None:
         with self._lock:
+            if not self._is_back_on_disk():
+                self._note(f"{self._path} still cannot be written, so what waited only in memory is lost")
+            self._disk.close()
             self._database.close()
+
+    def _change(self, change: Callable[[], Result]) -> Result:
+        try:
+            with self._database:
+                return change()
+        except sqlite3.OperationalError as error:
+            if self._database is not self._disk:
+                raise
+            self._disk.backup(memory := sqlite3.connect(":memory:", check_same_thread=False))
+            self._database, self._next_try = memory, time.monotonic() + RETRY_DISK_SECONDS
+            self._note(f"{self._path}: {error}; alerts and incidents wait in memory until it can be written")
+        return self._change(change)
+
+    def _is_back_on_disk(self) -> bool:
+        if self._database is not self._disk:
+            try:
+                self._database.backup(self._disk)
+            except sqlite3.OperationalError:
+                return False
+            self._database.close()
+            self._database = self._disk
+        return True

@@ -52,7 +52,7 @@ class Courier:
             last_round = self._stopping.is_set()
             try:
                 pause = self._send_waiting()
-            except sqlite3.Error:  # The disk is full, or the watch has stopped waiting for this thread.
+            except sqlite3.Error:  # The disk has failed, or the watch has stopped waiting for this thread.
                 pause = LONGEST_RETRY_SECONDS
             if last_round:
                 return
