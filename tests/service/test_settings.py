@@ -44,6 +44,10 @@ def test_options_come_on_top_of_the_file(tmp_path):
         ('[syslog]\naddress = "host"', "syslog.address: expected udp://"),
         ('[metrics]\nlisten = "127.0.0.1"', "metrics.listen: expected HOST:PORT"),
         ("[webhook]\nmax_per_minute = 5", "webhook.url: Field required"),
+        ("silent_after_seconds = inf", "silent_after_seconds: "),
+        ('[sampling]\n"192.0.2.1" = 9_999_999_999', "sampling.192.0.2.1: "),
+        ('[webhook]\nheaders = { Key = "a\\n" }', "webhook.headers.Key: "),
+        ('[syslog]\naddress = "udp://a..b"', "syslog.address: "),
         ("own = [", "f.toml: "),
     ],
 )

@@ -14,11 +14,10 @@ from pydantic import (
     Field,
     HttpUrl,
     PlainValidator,
-    PositiveFloat,
-    PositiveInt,
     ValidationError,
 )
 
+from firstseen.api.options import MAX_SAMPLING
 from firstseen.errors import InputError
 from firstseen.flows.addresses import Network
 
@@ -29,6 +28,7 @@ def host_and_port(address: str, default_port: int | None = None) -> tuple[str, i
     port = default_port if parts.port is None else parts.port
     if not parts.hostname or port is None:
         raise ValueError("expected HOST:PORT")
+    parts.hostname.encode("idna")  # Sockets do this, and would raise on a name such as a..b.
     return parts.hostname, port
 
 
@@ -46,6 +46,11 @@ def _listen_address(address: str) -> str:
 
 
 Prefix = Annotated[Network, PlainValidator(lambda text: ip_network(str(text), strict=False))]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Duration = Annotated[float, Field(gt=0, le=10**6)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$")]
+"""Any other would fail at each delivery, long after the start."""
 
 
 class Section(BaseModel):
@@ -54,7 +59,7 @@ class Section(BaseModel):
 
 class Channel(Section):
     min_severity: Literal["low", "medium", "high"] = "medium"
-    max_per_minute: PositiveInt = 60
+    max_per_minute: Count = 60
 
 
 class Syslog(Channel):
@@ -63,8 +68,8 @@ class Syslog(Channel):
 
 class Webhook(Channel):
     url: HttpUrl
-    headers: dict[str, str] = {}
-    timeout_seconds: PositiveFloat = 5
+    headers: dict[HeaderName, HeaderValue] = {}
+    timeout_seconds: Duration = 5
 
 
 class Metrics(Section):
@@ -74,14 +79,14 @@ class Metrics(Section):
 class Retention(Section):
     days: float | None = Field(default=None, gt=0, le=36_500)
     """No limit by default, which would take the incidents of an old capture as soon as it was scanned."""
-    max_incidents: PositiveInt = 100_000
+    max_incidents: Count = 100_000
 
 
 class Triggers(Section):
     """When discovery runs: paper 000's update triggers."""
 
-    every_minutes: PositiveFloat = 60
-    unknown_rows: PositiveInt = 500
+    every_minutes: Duration = 60
+    unknown_rows: Count = 500
     unknown_share_rise: float = Field(default=0.1, gt=0, le=1)
     learn_attacks: bool = False
 
@@ -96,8 +101,8 @@ class Settings(Section):
     own: list[Prefix] = []
     allow: list[Prefix] = Field(default=[], max_length=1000)
     exporters: list[Prefix] = []
-    sampling: dict[str, PositiveInt] = {}
-    silent_after_seconds: PositiveFloat = 120
+    sampling: dict[str, Annotated[int, Field(ge=1, le=MAX_SAMPLING)]] = {}
+    silent_after_seconds: Duration = 120
     syslog: Syslog | None = None
     webhook: Webhook | None = None
     metrics: Metrics | None = None
