@@ -1,12 +1,8 @@
 """firstseen baseline"""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
 from firstseen.api.scanning import Scanner, make_reading
 from firstseen.api.workspace import Workspace, learn_usual
-from firstseen.cli.options import Inputs, Sampling, Since, Until, WorkspaceOption
+from firstseen.cli.options import Flag, Inputs, Sampling, Since, Until, WorkspaceOption
 from firstseen.cli.reporting import account, announce, showing_progress
 from firstseen.incidents.incident import Incident
 from firstseen.outputs.incidents import print_incidents
@@ -25,7 +21,7 @@ def baseline(
     inputs: Inputs,
     /,
     *,
-    replace: Annotated[bool, Parameter(show_default=False)] = False,
+    replace: Flag = False,
     since: Since = None,
     until: Until = None,
     sampling: Sampling = None,

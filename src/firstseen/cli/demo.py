@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from firstseen.api.scanning import Scanner
 from firstseen.api.workspace import Workspace
 from firstseen.cli.learn import print_learned, teaching
-from firstseen.cli.options import WorkspaceOption
+from firstseen.cli.options import Flag, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.cli.scan import print_outcome
 from firstseen.errors import RefusedError
@@ -22,7 +22,7 @@ from firstseen.simulation.demo import demo_captures
 
 def demo(
     *,
-    serve: Annotated[bool, Parameter(show_default=False)] = False,
+    serve: Flag = False,
     port: int = 8470,
     workspace: Annotated[WorkspaceOption, Parameter(show=False)] = None,
 ) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from firstseen.api.workspace import Workspace
-from firstseen.cli.options import Schema, WorkspaceOption
+from firstseen.cli.options import Schema, WorkspaceOption, protect_inputs
 from firstseen.cli.reporting import announce
 from firstseen.outputs.csv_files import write_csv
 from firstseen.outputs.json_lines import print_json
@@ -32,6 +32,7 @@ def discover(
     members
         For tables, write the input and row of each candidate's members to this CSV file.
     """
+    protect_inputs([], members)
     with Workspace(workspace) as store:
         announce(store, *([store.models.active_version(schema)] if schema else []))
         for name in sorted(set(store.unknown.schemas()) - set(store.models.schemas())):

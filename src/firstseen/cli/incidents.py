@@ -8,7 +8,7 @@ from cyclopts import Parameter, validators
 
 from firstseen.api.options import as_time
 from firstseen.api.workspace import Workspace
-from firstseen.cli.options import Since, Until, WorkspaceOption
+from firstseen.cli.options import Flag, Since, Until, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.outputs.incidents import print_incident, print_incidents
 from firstseen.outputs.json_lines import print_json
@@ -24,7 +24,7 @@ def incidents(
     until: Until = None,
     target: Annotated[str | None, Parameter(metavar="PREFIX")] = None,
     attack: Annotated[str | None, Parameter(metavar="NAME")] = None,
-    open: Annotated[bool, Parameter(show_default=False)] = False,
+    open: Flag = False,
     limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=10**9))] = None,
     format: Literal["table", "json", "eve"] = "table",
     workspace: WorkspaceOption = None,

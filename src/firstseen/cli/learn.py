@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from firstseen.api.teaching import CheckFailedError, Learned, Progress
 from firstseen.api.workspace import Workspace
-from firstseen.cli.options import WorkspaceOption
+from firstseen.cli.options import Flag, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.outputs.teaching import print_check, print_exceptions
 from firstseen.outputs.terminal import counted, paragraph, progress_bar, say
@@ -19,7 +19,7 @@ def learn(
     /,
     *,
     name: Annotated[str | None, Parameter(metavar="NAME")] = None,
-    benign: Annotated[bool, Parameter(show_default=False)] = False,
+    benign: Flag = False,
     workspace: WorkspaceOption = None,
 ) -> None:
     """Name a candidate or an incident, or call it benign.

@@ -1,12 +1,13 @@
 """firstseen models"""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from firstseen.api.workspace import Workspace
 from firstseen.cli.learn import teaching
-from firstseen.cli.options import Schema, WorkspaceOption
+from firstseen.cli.options import Schema, WorkspaceOption, protect_inputs
 from firstseen.cli.reporting import announce
 from firstseen.errors import InputError
 from firstseen.outputs.json_lines import print_json
@@ -75,6 +76,7 @@ def _act(store: Workspace, action: Action, argument: str | None, schema: str | N
     if action == "import":
         return store.models.import_file(str(argument), schema)
     if action == "export":
+        protect_inputs([], Path(str(argument)))
         version = store.models.export(str(argument), schema or _only_schema(store))
         if version.number != BUILT_IN:
             note("The file holds the features of some rows that it was taught: share it with care.")

@@ -6,10 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from firstseen.api.options import parse_sampling
 from firstseen.errors import InputError
-
-__all__ = ["Inputs", "Own", "Sampling", "Schema", "Since", "Until", "WorkspaceOption", "parse_sampling"]
 
 _TIME = "ISO 8601 (UTC unless it says otherwise), seconds since 1970, or an age such as 2h."
 
@@ -41,6 +38,11 @@ Schema = Annotated[
     str | None,
     Parameter(metavar="NAME", help="traffic, or a table's schema, as `firstseen models` lists it."),
 ]
+Config = Annotated[
+    Path | None,
+    Parameter(metavar="FILE", env_var="FIRSTSEEN_CONFIG", help="Settings in TOML. Options add to them."),
+]
+Flag = Annotated[bool, Parameter(show_default=False)]
 
 
 def protect_inputs(inputs: Sequence[Path], *outputs: Path | None) -> None:
@@ -49,14 +51,14 @@ def protect_inputs(inputs: Sequence[Path], *outputs: Path | None) -> None:
     if len({output.resolve() for output in named}) < len(named):
         raise InputError(f"{named[-1]} is named for two outputs")
     for output in filter(Path.is_file, named):
-        if any(path.exists() and path.samefile(output) for path in inputs) or _is_capture(output):
-            raise InputError(f"{output} is an input or a capture, and would be overwritten")
+        if any(path.exists() and path.samefile(output) for path in inputs) or _is_no_result(output):
+            raise InputError(f"{output} is an input, a capture or a database, and would be overwritten")
 
 
-def _is_capture(path: Path) -> bool:
-    """`-o *.pcap` would take the first capture for the output."""
+def _is_no_result(path: Path) -> bool:
+    """No command writes these. `-o *.pcap` would take the first capture for the output."""
     from firstseen.sources.captures.frames import is_capture
     from firstseen.sources.streams import open_stream
 
     with open_stream(path) as stream:
-        return is_capture(stream.head)
+        return is_capture(stream.head) or stream.head.startswith(b"SQLite format 3")

@@ -1,19 +1,23 @@
-"""`firstseen rules`."""
+"""firstseen rules"""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from firstseen.cli.options import WorkspaceOption
-from firstseen.cli.service_options import Config
+from firstseen.api.workspace import Workspace
+from firstseen.cli.options import Config, WorkspaceOption
+from firstseen.cli.reporting import announce
+from firstseen.outputs.rules.formats import RuleFormat, format_rules
+from firstseen.outputs.rules.plan import plan_rules
 from firstseen.outputs.terminal import note
+from firstseen.service.settings import load_settings
 
 
 def rules(
     incident: str,
     /,
     *,
-    format: Literal["nftables", "gobgp", "exabgp", "bpf"] = "nftables",
+    format: RuleFormat = "nftables",
     allow: Annotated[list[str] | None, Parameter(metavar="PREFIX")] = None,
     limit: Annotated[
         int | None, Parameter(metavar="PPS", validator=validators.Number(gte=1, lte=10**9))
@@ -39,12 +43,6 @@ def rules(
     limit
         The packets a second that a rate limit lets through. By default a tenth of the attack's peak.
     """
-    from firstseen.api.workspace import Workspace
-    from firstseen.cli.reporting import announce
-    from firstseen.outputs.rules.formats import format_rules
-    from firstseen.outputs.rules.plan import plan_rules
-    from firstseen.service.settings import load_settings
-
     settings = load_settings(config, allow=allow)
     with Workspace(workspace) as store:
         plan = plan_rules(store.incidents.get(incident), settings.allow, limit)

@@ -4,15 +4,13 @@ import os
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from typing import Literal
 
 from firstseen.api.options import as_networks
 from firstseen.api.scanning import Scanner, TableScan, TrafficScan, make_reading
 from firstseen.api.workspace import Workspace
 from firstseen.cli.cluster_option import ClusterOption
-from firstseen.cli.options import Inputs, Own, Sampling, Since, Until, WorkspaceOption, protect_inputs
+from firstseen.cli.options import Flag, Inputs, Own, Sampling, Since, Until, WorkspaceOption, protect_inputs
 from firstseen.cli.reporting import account, announce, showing_progress
 from firstseen.errors import InputError
 from firstseen.outputs.csv_files import csv_writer
@@ -31,7 +29,7 @@ def scan(
     verdicts: Path | None = None,
     report: Path | None = None,
     model: Path | None = None,
-    no_record: Annotated[bool, Parameter(show_default=False)] = False,
+    no_record: Flag = False,
     own: Own = None,
     since: Since = None,
     until: Until = None,
@@ -58,7 +56,7 @@ def scan(
     no_record
         Leave the workspace as it is.
     """
-    protect_inputs(inputs, verdicts, report)
+    protect_inputs([*inputs, *filter(None, [model])], verdicts, report)
     scanner = Scanner(None, model, as_networks(own or ()), make_reading(since, until, sampling))
     scanner.cluster, location = cluster, locate(workspace)
     record = not no_record and _may_record(location)

@@ -1,21 +1,21 @@
-"""`firstseen serve`."""
+"""firstseen serve"""
 
 from ipaddress import ip_address
-from typing import Annotated
 from urllib.parse import urlencode
 
-from cyclopts import Parameter
-
-from firstseen.cli.options import WorkspaceOption
-from firstseen.cli.service_options import Config
+from firstseen.api.workspace import Workspace
+from firstseen.cli.options import Config, Flag, WorkspaceOption
+from firstseen.cli.reporting import announce
 from firstseen.outputs.terminal import err, note, say
+from firstseen.service.settings import load_settings
+from firstseen.service.token import find_token
 
 
 def serve(
     *,
     host: str = "127.0.0.1",
     port: int = 8470,
-    show_token: Annotated[bool, Parameter(show_default=False)] = False,
+    show_token: Flag = False,
     config: Config = None,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -34,11 +34,6 @@ def serve(
     show_token
         Print the token, and exit.
     """
-    from firstseen.api.workspace import Workspace
-    from firstseen.cli.reporting import announce
-    from firstseen.service.settings import load_settings
-    from firstseen.service.token import find_token
-
     settings = load_settings(config)
     with Workspace(workspace) as store:
         token = find_token(store)

@@ -1,19 +1,24 @@
-"""`firstseen watch`."""
+"""firstseen watch"""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
+from rich.text import Text
 
-from firstseen.cli.options import Own, Sampling, WorkspaceOption, parse_sampling
-from firstseen.cli.service_options import Config
+from firstseen.api.options import parse_sampling
+from firstseen.api.workspace import Workspace
+from firstseen.cli.options import Config, Flag, Own, Sampling, WorkspaceOption
+from firstseen.cli.reporting import announce
+from firstseen.outputs.incidents import incident_line
 from firstseen.outputs.json_lines import print_json
 from firstseen.outputs.terminal import counted, note, out, paragraph
 from firstseen.outputs.wording import clock, scaled, sentence
-
-if TYPE_CHECKING:
-    from firstseen.service.events import Event, IncidentEvent
-    from firstseen.service.health import WatchHealth
+from firstseen.service.assembly import run_watch, stopping_on_signals
+from firstseen.service.events import Event, IncidentEvent, SensorEvent
+from firstseen.service.health import WatchHealth
+from firstseen.service.settings import load_settings
+from firstseen.service.watch import Audience
 
 
 def watch(
@@ -28,7 +33,7 @@ def watch(
     syslog: Annotated[str | None, Parameter(metavar="ADDRESS")] = None,
     webhook: Annotated[str | None, Parameter(metavar="URL")] = None,
     metrics: Annotated[str | None, Parameter(metavar="HOST:PORT")] = None,
-    learn_attacks: Annotated[bool, Parameter(show_default=False)] = False,
+    learn_attacks: Flag = False,
     config: Config = None,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -58,12 +63,6 @@ def watch(
     learn_attacks
         Learn attack candidates under provisional names, without waiting for an analyst.
     """
-    from firstseen.api.workspace import Workspace
-    from firstseen.cli.reporting import announce
-    from firstseen.service.assembly import run_watch, stopping_on_signals
-    from firstseen.service.settings import load_settings
-    from firstseen.service.watch import Audience
-
     settings = load_settings(
         config,
         name=name,
@@ -80,9 +79,7 @@ def watch(
         _account(run_watch(sources, store, settings, Audience(partial(_show, format), note), stopping))
 
 
-def _show(format: str, event: "Event") -> None:
-    from firstseen.service.events import SensorEvent
-
+def _show(format: str, event: Event) -> None:
     if format == "eve":
         print_json([event.eve()])
     if isinstance(event, SensorEvent):
@@ -93,11 +90,7 @@ def _show(format: str, event: "Event") -> None:
         _print_line(event)
 
 
-def _print_line(event: "IncidentEvent") -> None:
-    from rich.text import Text
-
-    from firstseen.outputs.incidents import incident_line
-
+def _print_line(event: IncidentEvent) -> None:
     incident = event.incident
     figures = f", {scaled(incident.peak_pps)} packets/s, {scaled(incident.peak_bps, 'bit/s')} at peak"
     line = Text.assemble(
@@ -108,7 +101,7 @@ def _print_line(event: "IncidentEvent") -> None:
         paragraph(sentence("; ".join(incident.reasons)), indent=21, style="dim")
 
 
-def _account(health: "WatchHealth") -> None:
+def _account(health: WatchHealth) -> None:
     read = counted(sum(source.read for source in health.sources), "record")
     dropped = [*(source.dropped for source in health.sources), health.dropped]
     skipped = [f"{count:,} {what}" for part in dropped for what, count in part.items() if count]
