@@ -7,7 +7,7 @@ from firstseen.errors import RefusedError
 from firstseen.service.settings import Triggers
 from firstseen.service.triggers import Trigger, discover_and_learn
 from firstseen.workspace.candidates import Candidate
-from firstseen.workspace.packing import now
+from firstseen.workspace.packing import wall_time
 from firstseen.workspace.watches import WatchStore
 from tests.workspaces import make_incident
 
@@ -23,12 +23,12 @@ def test_discovery_is_due_by_time_by_count_and_by_drift():
 
 
 def test_one_watch_gets_the_turn_and_only_for_new_rows(workspace):
-    store, before = WatchStore(workspace.database), now()
+    store, before = WatchStore(workspace.database), wall_time()
     assert not store.claim_discovery(before)
     workspace.incidents.record([make_incident()])
-    assert [store.claim_discovery(before), store.claim_discovery(now())] == [True, False]
+    assert [store.claim_discovery(before), store.claim_discovery(wall_time())] == [True, False]
     workspace.incidents.record([make_incident("b", at=999)])
-    assert [store.claim_discovery(before), store.claim_discovery(now())] == [False, True]
+    assert [store.claim_discovery(before), store.claim_discovery(wall_time())] == [False, True]
 
 
 def test_a_watch_discovers_in_the_background_and_leaves_learning_to_the_analyst(start_watch):

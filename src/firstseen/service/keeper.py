@@ -12,12 +12,12 @@ from firstseen.incidents.incident import SEVERITIES, Incident
 from firstseen.model.detector import Detector
 from firstseen.pipeline.local import LocalKnowledge
 from firstseen.service.health import HEARTBEAT_SECONDS, QueueHealth, WatchHealth
-from firstseen.service.live.source import wall_time
 from firstseen.service.settings import Retention, Settings
 from firstseen.service.spool import MAX_ITEMS, Spool
 from firstseen.service.triggers import BackgroundDiscovery
 from firstseen.workspace.database import UnavailableError
 from firstseen.workspace.evidence import pack_incident, unpack_incident
+from firstseen.workspace.packing import wall_time
 from firstseen.workspace.watches import TRAFFIC_KEPT, TRAFFIC_STEP, WatchStore
 
 QUEUE = "workspace"

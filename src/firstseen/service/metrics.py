@@ -12,9 +12,9 @@ from firstseen.errors import InputError
 from firstseen.flows.schema import SECOND
 from firstseen.outputs.terminal import printable
 from firstseen.service.health import WatchHealth
-from firstseen.service.live.source import wall_time
 from firstseen.service.settings import host_and_port
 from firstseen.service.token import bears_token
+from firstseen.workspace.packing import wall_time
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 

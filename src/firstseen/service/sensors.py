@@ -7,7 +7,8 @@ import numpy as np
 from firstseen.flows.schema import CARRIER, SECOND
 from firstseen.service.events import SensorEvent
 from firstseen.service.health import SensorHealth
-from firstseen.service.live.source import Source, wall_time
+from firstseen.service.live.source import Source
+from firstseen.workspace.packing import wall_time
 
 QUIET_AFTER = 5 * SECOND
 """No incident closes on the word of a sensor that has said nothing for this long."""

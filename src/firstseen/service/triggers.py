@@ -11,10 +11,12 @@ from multiprocessing.process import BaseProcess
 from firstseen.api.workspace import Workspace
 from firstseen.errors import FirstseenError
 from firstseen.flows.schema import SECOND
+from firstseen.outputs.terminal import counted
 from firstseen.rows import BENIGN
-from firstseen.service.live.source import wall_time
 from firstseen.service.settings import Triggers
 from firstseen.workspace.location import Location
+from firstseen.workspace.packing import wall_time
+from firstseen.workspace.unknown_traffic import TRAFFIC
 from firstseen.workspace.watches import WatchStore
 
 DRIFT_ROWS = 50
@@ -52,8 +54,8 @@ class Trigger:
 
 
 def discover_and_learn(workspace: Workspace, learn_attacks: bool, note: Callable[[str], None]) -> None:
-    candidates = workspace.discover("traffic")
-    note(f"discovery found {len(candidates)} candidate{'' if len(candidates) == 1 else 's'}")
+    candidates = workspace.discover(TRAFFIC)
+    note(f"discovery found {counted(len(candidates), 'candidate')}")
     for candidate in candidates if learn_attacks else ():
         if candidate.nearest == BENIGN:
             note(f"candidate {candidate.id} is most like benign traffic, so it waits for an analyst")

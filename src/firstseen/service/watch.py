@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from queue import Empty
 
+from firstseen.errors import InputError
 from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.incidents.incident import Incident
 from firstseen.pipeline.pipeline import Pipeline
@@ -13,9 +14,10 @@ from firstseen.service.alerts.courier import Courier
 from firstseen.service.events import Event, News
 from firstseen.service.health import WatchHealth
 from firstseen.service.keeper import Keeper
-from firstseen.service.live.source import Delivery, Source, wall_time
+from firstseen.service.live.source import Delivery, Source
 from firstseen.service.progress import Progress
 from firstseen.service.sensors import Sensors
+from firstseen.workspace.packing import wall_time
 
 LOOK_SECONDS = 0.1
 LOOKING_SHARE = 0.2
@@ -149,8 +151,8 @@ class Watch:
     def _save_bookmarks(self, finished: bool = False) -> None:
         try:
             self._progress.save_bookmarks(finished)
-        except OSError as error:
-            self._sources[0].reading.note(f"the place in a log cannot be saved: {error.strerror}")
+        except InputError as error:
+            self._sources[0].reading.note(f"the place in a log is not saved: {error}")
 
     def _health(self) -> WatchHealth:
         silent = self._sensors.silent()

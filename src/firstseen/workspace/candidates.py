@@ -10,7 +10,7 @@ import numpy as np
 from sqlalchemy import Row, select
 
 from firstseen.workspace.database import Database, NotFoundError
-from firstseen.workspace.packing import as_id, free_id, now, pack_keys, unpack_keys
+from firstseen.workspace.packing import as_id, free_id, pack_keys, unpack_keys, wall_time
 from firstseen.workspace.tables import candidates
 
 MAX_REMEMBERED = 200
@@ -122,7 +122,7 @@ class CandidateStore:
                 old = forebears.get(number)
                 id = old.id if old else free_id("c", f"{schema} {members.min()}", taken.__contains__)
                 taken.add(id)
-                values = {"id": id, "schema": schema, "current": True, "found": now(), "size": candidate.size}
+                values = {"id": id, "schema": schema, "current": True, "size": candidate.size}
                 values |= {"summary": replace(candidate, id=id).summary(), "members": pack_keys(members)}
-                dismissed_size = old.dismissed_size if old else 0
-                connection.execute(candidates.insert().values(**values, dismissed_size=dismissed_size))
+                values |= {"found": wall_time(), "dismissed_size": old.dismissed_size if old else 0}
+                connection.execute(candidates.insert().values(values))

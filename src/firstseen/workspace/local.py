@@ -12,7 +12,7 @@ from firstseen.incidents.incident import to_datetime
 from firstseen.pipeline.local import Exemption, UsualLoad
 from firstseen.workspace.database import Database, NotFoundError
 from firstseen.workspace.evidence import vector_key
-from firstseen.workspace.packing import as_id, free_id, now
+from firstseen.workspace.packing import as_id, free_id, wall_time
 from firstseen.workspace.tables import exceptions, incident_details, incidents, usual_loads
 
 
@@ -57,7 +57,7 @@ class ExceptionStore:
                     by_cohort[cohort] = free_id("e", " ".join(cohort), stored.__contains__)
                 id = by_cohort[cohort]
                 if id not in stored or stored[id].exemption.max_pps < new.max_pps:
-                    created = now()
+                    created = wall_time()
                     connection.execute(exceptions.delete().filter_by(id=id))
                     connection.execute(
                         exceptions.insert().values(id=id, origin=origin, created=created, **vars(new))

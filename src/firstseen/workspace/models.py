@@ -15,7 +15,7 @@ from firstseen.model.detector import Detector
 from firstseen.workspace import tables
 from firstseen.workspace.database import Database, NotFoundError
 from firstseen.workspace.lessons import LessonStore
-from firstseen.workspace.packing import now
+from firstseen.workspace.packing import wall_time
 from firstseen.workspace.unknown_traffic import TRAFFIC
 from firstseen.workspace.versions import BUILT_IN, Model, Version, builtin
 
@@ -104,7 +104,7 @@ class ModelStore:
                 "number": number,
                 "schema": schema,
                 "parent": self.active_version(schema).number if schema in self.schemas() else None,
-                "created": now(),
+                "created": wall_time(),
                 "reason": reason.encode(errors="replace").decode(),
                 "classes": list(detector.classes),
                 "check": check and asdict(check),

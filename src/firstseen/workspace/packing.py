@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
+from time import time_ns
 
 import numpy as np
 
@@ -52,5 +53,5 @@ def to_microseconds(time: datetime) -> int:
     return (aware - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 
-def now() -> int:
-    return to_microseconds(datetime.now(UTC))
+def wall_time() -> int:
+    return time_ns() // 1000

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from firstseen.flows.schema import SECOND
 from firstseen.workspace.database import Database
-from firstseen.workspace.packing import now
+from firstseen.workspace.packing import wall_time
 from firstseen.workspace.tables import settings, traffic, watches
 
 TRAFFIC_STEP = 10 * SECOND
@@ -29,7 +29,7 @@ class WatchStore:
         ]
         with self._database.write() as connection:
             connection.execute(watches.delete().filter_by(name=name))
-            connection.execute(watches.insert().values(name=name, reported=now(), health=health))
+            connection.execute(watches.insert().values(name=name, reported=wall_time(), health=health))
             if rows:
                 connection.execute(traffic.delete().where(traffic.c.time.in_(volumes)).filter_by(watch=name))
                 connection.execute(traffic.insert(), rows)
@@ -48,7 +48,7 @@ class WatchStore:
 
     def prune(self) -> None:
         """Forgets old traffic, and watches that stopped reporting long ago."""
-        before = now() - TRAFFIC_KEPT
+        before = wall_time() - TRAFFIC_KEPT
         with self._database.write() as connection:
             connection.execute(traffic.delete().where(traffic.c.time < before))
             connection.execute(watches.delete().where(watches.c.reported < before))
@@ -60,6 +60,6 @@ class WatchStore:
             writes = self._database.changes()["unknown"]
             if last["time"] > not_since or last["writes"] == writes:
                 return False
-            claim = json.dumps({"time": now(), "writes": writes})
+            claim = json.dumps({"time": wall_time(), "writes": writes})
             connection.execute(settings.update().filter_by(name="last discovery").values(value=claim))
         return True

@@ -6,7 +6,7 @@ from firstseen.api.workspace import Workspace
 from firstseen.flows.schema import SECOND
 from firstseen.service.console import overview
 from firstseen.service.health import WatchHealth
-from firstseen.workspace.packing import now, to_microseconds
+from firstseen.workspace.packing import to_microseconds, wall_time
 from firstseen.workspace.watches import WatchStore
 from tests.workspaces import NOON, PASSWORD, make_incident
 
@@ -71,8 +71,8 @@ def test_the_incidents_of_a_watch_that_stopped_reporting_are_stale(client, works
     nothing = {"sensors": [], "sources": [], "queues": [], "dropped": {}, "stale_incidents": []}
     for age, state in ((0, "running"), (100, "lost")):
         health = WatchHealth(
-            name="edge", reported=now() - age * SECOND, running=True, model_version=0, judged=0, unknown=0,
-            open_incidents=["00000004"], **nothing,
+            name="edge", reported=wall_time() - age * SECOND, running=True, model_version=0,
+            judged=0, unknown=0, open_incidents=["00000004"], **nothing,
         )  # fmt: skip
         WatchStore(workspace.database).report("edge", health.model_dump(), {})
         assert client.get("/api/watches").json()[0]["state"] == state

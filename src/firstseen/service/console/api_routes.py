@@ -12,7 +12,7 @@ from firstseen.outputs.rules.formats import RuleFormat, format_rules
 from firstseen.outputs.rules.plan import plan_rules
 from firstseen.service.console.desk import AtDesk, IncidentQuery
 from firstseen.service.console.rendering import Json
-from firstseen.service.live.source import wall_time
+from firstseen.workspace.packing import wall_time
 
 router = APIRouter(prefix="/api", default_response_class=Json)
 

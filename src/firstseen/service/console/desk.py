@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 from firstseen.api.workspace import Workspace
 from firstseen.service.console.jobs import Jobs
 from firstseen.service.health import WatchHealth
-from firstseen.service.live.source import wall_time
 from firstseen.service.settings import Settings
 from firstseen.workspace.incidents import IncidentFilter, Summary
+from firstseen.workspace.packing import wall_time
 from firstseen.workspace.watches import WatchStore
 
 

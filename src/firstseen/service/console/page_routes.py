@@ -10,8 +10,8 @@ from firstseen.outputs.pages import incident_view
 from firstseen.service.console import overview, unknown_map
 from firstseen.service.console.desk import AtDesk, IncidentQuery
 from firstseen.service.console.rendering import render
-from firstseen.service.live.source import wall_time
 from firstseen.workspace.database import NotFoundError
+from firstseen.workspace.packing import wall_time
 from firstseen.workspace.unknown_traffic import TRAFFIC
 
 router = APIRouter(include_in_schema=False)
@@ -69,9 +69,8 @@ def show_incidents(desk: AtDesk, request: Request, query: Annotated[IncidentQuer
 @router.get("/incidents/{id}")
 def show_incident(desk: AtDesk, request: Request, id: str) -> Response:
     workspace = desk.workspace
-    incident = incident_view(workspace.incidents.get(id), desk.settings.allow) | workspace.incidents.summary(
-        id
-    )
+    incident = incident_view(workspace.incidents.get(id), desk.settings.allow)
+    incident |= workspace.incidents.summary(id)
     candidate = next(
         (it for it in workspace.candidates.list(TRAFFIC) if incident["id"] in it.incidents), None
     )

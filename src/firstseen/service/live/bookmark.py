@@ -6,6 +6,9 @@ from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
+from firstseen.errors import InputError
+from firstseen.files import replacing
+
 EDGE_BYTES = 1024
 
 
@@ -26,16 +29,16 @@ class Bookmark:
         return fingerprint(descriptor, self.offset) == self.fingerprint
 
     def save(self, path: Path) -> None:
-        draft = path.with_suffix(f".{os.getpid()}")
-        with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            json.dump({"version": 1} | asdict(self), file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        with replacing(path) as draft:
+            draft.touch(0o600)
+            draft.write_text(json.dumps({"version": 1} | asdict(self)))
 
     @staticmethod
     def load(path: Path) -> "Bookmark":
         if not path.exists():
             return Bookmark()
-        saved = json.loads(path.read_text())
-        return Bookmark(saved["offset"], saved["fingerprint"], saved["header"])
+        try:
+            saved = json.loads(path.read_text())
+            return Bookmark(saved["offset"], saved["fingerprint"], saved["header"])
+        except (ValueError, LookupError, TypeError):
+            raise InputError(f"{path} is damaged: remove it, and its log is read from the top") from None

@@ -10,12 +10,13 @@ from typing import Any
 
 from firstseen.errors import InputError
 from firstseen.service.live.overload import Governor
-from firstseen.service.live.source import MAX_TICK, POLL_SECONDS, Inlet, Source, wall_time
+from firstseen.service.live.source import MAX_TICK, POLL_SECONDS, Inlet, Source
 from firstseen.sources.captures.frames import is_capture
 from firstseen.sources.captures.reader import CaptureReader
 from firstseen.sources.inputs import read_streams
 from firstseen.sources.reading import Reading
 from firstseen.sources.streams import Stream
+from firstseen.workspace.packing import wall_time
 
 PIPE_BYTES, USUAL_PIPE_BYTES = 1 << 20, 1 << 16
 GATHER_SECONDS = 0.002

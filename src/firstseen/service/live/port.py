@@ -11,17 +11,16 @@ from ipaddress import IPv6Address, ip_address
 from firstseen.errors import InputError
 from firstseen.flows.addresses import Address, Network
 from firstseen.flows.schema import FlowBatch
-from firstseen.service.live.source import POLL_SECONDS, Inlet, Source, wall_time
+from firstseen.service.live.source import POLL_SECONDS, Inlet, Source
 from firstseen.service.settings import host_and_port
 from firstseen.sources.exports.collector import Collector
 from firstseen.sources.reading import Reading
+from firstseen.workspace.packing import wall_time
 
 RECEIVE_BUFFER_BYTES = 1 << 25
 MAX_WAITING_RECORDS = 100_000
-SO_RCVBUFFORCE, SO_RXQ_OVFL = (
-    33,
-    40,
-)  # Linux: a buffer past rmem_max, and a count of drops with each datagram.
+SO_RCVBUFFORCE, SO_RXQ_OVFL = 33, 40
+"""Linux: a buffer past rmem_max, and a count of drops with each datagram."""
 KERNEL_DROPS = "datagrams dropped by the kernel"
 
 

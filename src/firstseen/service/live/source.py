@@ -25,10 +25,6 @@ MAX_LEAD = 600 * SECOND
 NO_FLOWS = np.zeros(0, FLOW)
 
 
-def wall_time() -> int:
-    return time.time_ns() // 1000
-
-
 class Delivery(NamedTuple):
     source: "Source"
     batch: FlowBatch = FlowBatch(NO_FLOWS)
