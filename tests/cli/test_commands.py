@@ -74,6 +74,13 @@ def test_scan_writes_its_files_and_can_leave_no_workspace(firstseen, tmp_path):
     assert "ntp-amplification" in (tmp_path / "r.html").read_text()
 
 
+@pytest.mark.parametrize("option", ["--verdicts", "--report"])
+def test_a_full_disk_hides_no_attack(firstseen, option):
+    output = firstseen("scan", CAPTURE, option, "/dev/full", status=2)
+    assert ("syn-flood" in output.out, "No space left" in output.err) == (True, True)
+    assert Workspace().incidents.count() == 3
+
+
 def test_exceptions_and_models(firstseen):
     firstseen("scan", CAPTURE)
     [candidate] = objects(firstseen("discover", "--format", "json"))

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Literal
 
@@ -19,6 +19,8 @@ from firstseen.outputs.json_lines import print_json
 from firstseen.outputs.terminal import counted, make_table, note, out, printable, say
 from firstseen.rows import UNKNOWN
 from firstseen.workspace.location import Location, locate
+
+_VERDICT_COLUMNS = ("verdict", "nearest", "novelty")
 
 
 def scan(
@@ -63,20 +65,18 @@ def scan(
     with ExitStack() as stack:
         store = stack.enter_context(Workspace(location)) if record or location.exists else None
         scanner.store, scanner.on_model = store, lambda name: announce(store, name)
-        outcome = _read(scanner, inputs, verdicts)
-        if isinstance(outcome, TableScan) and (report or format == "eve"):
-            raise InputError(
-                "--report and --format eve are for traffic; for a table, use `evaluate --report`"
-            )
+        outcome = None
         try:
-            if store and record:
-                outcome.record(store)
+            with csv_writer(verdicts, _VERDICT_COLUMNS) if verdicts else nullcontext() as scanner.on_verdicts:
+                outcome = _read(scanner, inputs, traffic_only=bool(report) or format == "eve")
+                if store and record:
+                    outcome.record(store)
             if report and isinstance(outcome, TrafficScan):
                 from firstseen.outputs.report import write_report
 
                 write_report(report, outcome.incidents)
         finally:  # A full disk must not hide an attack.
-            if str(verdicts) != "-":
+            if outcome and str(verdicts) != "-":
                 print_outcome(outcome, format)
         _conclude(scanner, outcome, record and format == "table")
 
@@ -92,12 +92,12 @@ def _may_record(location: Location) -> bool:
     return True
 
 
-def _read(scanner: Scanner, inputs: list[Path], verdicts: Path | None) -> TrafficScan | TableScan:
-    with ExitStack() as stack:
-        stack.enter_context(showing_progress(scanner.reading, inputs))
-        if verdicts:
-            scanner.on_verdicts = stack.enter_context(csv_writer(verdicts, ("verdict", "nearest", "novelty")))
-        return scanner.scan(inputs)
+def _read(scanner: Scanner, inputs: list[Path], traffic_only: bool) -> TrafficScan | TableScan:
+    with showing_progress(scanner.reading, inputs):
+        outcome = scanner.scan(inputs)
+    if traffic_only and isinstance(outcome, TableScan):
+        raise InputError("--report and --format eve are for traffic; for a table, use `evaluate --report`")
+    return outcome
 
 
 def print_outcome(outcome: TrafficScan | TableScan, format: str = "table") -> None:

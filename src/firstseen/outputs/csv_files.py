@@ -23,22 +23,33 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def csv_writer(path: Path, header: Sequence[str]) -> Iterator[Callable[[Mapping[str, Any]], None]]:
-    """Yields a function that appends columns. `header` is for a file that gets none."""
+    """Yields a function that appends columns. `header` is for a file that gets none.
+
+    A write that fails is reported at the end, so that the caller's work is not cut short.
+    """
     import polars as pl
 
     text = pl.col(pl.String)
     as_text = pl.when(text.str.contains(_NUMBER)).then(text).otherwise(text.str.replace(_FORMULA, "'$0"))
     started = False
+    failure: OSError | None = None
 
     def append(columns: Mapping[str, Any]) -> None:
-        nonlocal started
-        file.write(pl.DataFrame(columns).with_columns(as_text).write_csv(include_header=not started).encode())
+        nonlocal started, failure
+        lines = pl.DataFrame(columns).with_columns(as_text).write_csv(include_header=not started)
         started = True
+        try:
+            if not failure:
+                file.write(lines.encode())
+        except OSError as error:
+            failure = error
 
     with _opened(path) as file:
         yield append
         if not started:
             append({name: [] for name in header})
+        if failure:
+            raise failure
 
 
 def write_csv(path: Path, columns: Mapping[str, Any]) -> None:

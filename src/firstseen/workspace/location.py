@@ -30,7 +30,8 @@ class Location:
 
     @property
     def exists(self) -> bool:
-        return self.file is None or self.file.exists()
+        """A full disk leaves an empty file where a workspace was to be made."""
+        return self.file is None or (self.file.exists() and self.file.stat().st_size > 0)
 
 
 def locate(given: str | Path | Location | None = None) -> Location:
