@@ -43,6 +43,7 @@ fuzz: .venv/installed-dev
 
 faults: .venv/installed-dev
 	$(BIN)/python -m benchmarks.kills
+	unshare --map-root-user --mount $(BIN)/python -m benchmarks.full_disk
 	$(BIN)/python -m benchmarks.limits
 
 installs: .venv/installed-dev

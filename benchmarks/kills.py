@@ -1,11 +1,12 @@
 """Kills commands at random moments, and runs several at once. The workspace must open and lose nothing.
 
-Half of the kills come at any time in a command's life. The others wait until it writes to the database.
+Half of the signals come at any time in a command's life. The others wait until it writes to the database.
 """
 
 import argparse
 import re
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -22,6 +23,8 @@ from tests import samples
 
 FIRSTSEEN = [sys.executable, "-m", "firstseen"]
 WRITE_SECONDS = 0.03
+START_SECONDS = 0.5
+"""Before Python has reached `main`, Ctrl-C prints Python's own traceback."""
 
 # There is only one format so far. This stands in for the next, and rewrites the table of models.
 MIGRATION = """
@@ -99,20 +102,21 @@ def check(place: Path, said: str) -> None:
         assert not database.execute("PRAGMA foreign_key_check").fetchall()
 
 
-def kill(command: list, place: Path, life_seconds: float, random: Random) -> str:
+def kill(command: list, place: Path, life_seconds: float, number: int, random: Random) -> str:
     process, journal = start(command, place), place / "workspace.sqlite-journal"
     if random.random() < 0.5:
-        time.sleep(random.uniform(0, life_seconds))
+        time.sleep(random.uniform(START_SECONDS * (number == signal.SIGINT), life_seconds))
     else:
         while process.poll() is None and not journal.exists():
             time.sleep(0.001)
         time.sleep(random.uniform(0, WRITE_SECONDS))
-    process.kill()
-    said = process.communicate()[0]
-    assert process.returncode in (0, -9), said
-    outcome = (
-        "too late" if process.returncode == 0 else "in a transaction" if journal.exists() else "outside one"
-    )
+    was_running = process.poll() is None
+    process.send_signal(number)
+    said = process.communicate(timeout=120)[0]
+    assert process.returncode in (0, -number, 128 + number) and "Traceback" not in said, said
+    outcome = "left a transaction" if journal.exists() else "left none"
+    if not was_running or (number == signal.SIGKILL and not process.returncode):
+        outcome = "too late"
     if "watch" in command:  # Its next start takes up the queues that it left.
         finish(start(command, place))
     check(place, said)
@@ -122,6 +126,7 @@ def kill(command: list, place: Path, life_seconds: float, random: Random) -> str
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--kills", type=int, default=17, help="of each command")
+    arguments.add_argument("--interrupts", type=int, default=4, help="by Ctrl-C, of each command")
     arguments.add_argument("--seed", type=int, default=0)
     options = arguments.parse_args()
     random = Random(options.seed)
@@ -130,10 +135,13 @@ def main() -> None:
         for name, command in commands.items():
             began = time.monotonic()
             finish(start(command, fresh_copy(folder)))
-            life_seconds, outcomes = time.monotonic() - began, Counter[str]()
-            while outcomes.total() - outcomes["too late"] < options.kills:
-                outcomes[kill(command, fresh_copy(folder), life_seconds, random)] += 1
-            print(f"{name}: {dict(outcomes)}", flush=True)
+            life_seconds = time.monotonic() - began
+            interrupts = options.interrupts * (name != "migration")  # The stand-in is no command.
+            for number, count in (signal.SIGKILL, options.kills), (signal.SIGINT, interrupts):
+                outcomes = Counter[str]()
+                while outcomes.total() - outcomes["too late"] < count:
+                    outcomes[kill(command, fresh_copy(folder), life_seconds, number, random)] += 1
+                print(f"{name}, {number.name}: {dict(outcomes)}", flush=True)
         place = fresh_copy(folder)
         crowd = [command for name, command in commands.items() if name != "migration"]
         crowd += [commands["scan"], commands["watch"], [*FIRSTSEEN, "incidents"]]
