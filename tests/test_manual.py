@@ -3,6 +3,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -77,3 +79,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
             assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings], file
+
+
+@pytest.mark.parametrize("unit", sorted(ROOT.glob("examples/*.service")), ids=lambda unit: unit.name)
+def test_systemd_accepts_the_units(unit, tool, tmp_path):
+    [command] = re.findall(r"(?m)^ExecStart=\S+ (.*)", text := unit.read_text())
+    make_app().parse_args(shlex.split(command), print_error=False, exit_on_error=False)
+    (copy := tmp_path / unit.name).write_text(text.replace("/opt/firstseen/bin/firstseen", sys.executable))
+    verified = subprocess.run([tool("systemd-analyze"), "verify", copy], capture_output=True, text=True)
+    assert (verified.returncode, unit.name in verified.stderr) == (0, False), verified.stderr
