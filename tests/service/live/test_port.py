@@ -68,6 +68,17 @@ def test_only_listed_exporters_are_heard_and_gaps_and_rubbish_are_counted(start_
     assert [(sensor.packets, sensor.sequence_gaps) for sensor in health.sensors] == [(300, 1)]
 
 
+def test_strangers_cannot_use_up_the_notes(start_watch, port):
+    watch = start_watch(f"udp://127.0.0.1:{port}", exporters=["127.0.0.2"])
+    watch.until_noted("is watching")
+    for host in range(3, 120):
+        send(port, f"127.0.0.{host}", b"hello")
+    send(port, "127.0.0.2", exports.sflow([(exports.udp_packet(b"hello"), 33)], 0, 1, protocol=11))
+    watch.until_noted("127.0.0.3 is not a listed exporter")
+    watch.until_noted("stated no sampling rate")
+    watch.stop()
+
+
 def test_a_port_beyond_loopback_needs_exporters_and_one_in_use_is_named(start_watch, port):
     with pytest.raises(InputError, match="--exporter"):
         start_watch(f"udp://0.0.0.0:{port}").wait()

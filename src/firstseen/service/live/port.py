@@ -22,6 +22,8 @@ MAX_WAITING_RECORDS = 100_000
 SO_RCVBUFFORCE, SO_RXQ_OVFL = 33, 40
 """Linux: a buffer past rmem_max, and a count of drops with each datagram."""
 KERNEL_DROPS = "datagrams dropped by the kernel"
+NAMED_STRANGERS = 10
+"""A source gives only so many notes, and a port on the internet hears from strangers all day."""
 
 
 def _address(host: str) -> Address:
@@ -63,7 +65,7 @@ class PortSource(Source):
         self._exporter = lru_cache(4096)(self._listed)
         self.gaps = self._collector.gaps
         self._load = (time.monotonic(), 0, 0)
-        self._received = 0
+        self._received = self._strangers = 0
 
     def read(self) -> None:
         with self._port:
@@ -82,9 +84,9 @@ class PortSource(Source):
     def _listed(self, host: str) -> str | None:
         address = _address(host)
         if self._exporters and not any(address in network for network in self._exporters):
-            self.reading.note(
-                f"{self.name}: {address} is not a listed exporter, so its datagrams are ignored"
-            )
+            self._strangers += 1
+            if self._strangers <= NAMED_STRANGERS:
+                self.reading.note(f"{self.name}: {address} is not a listed exporter, so it is ignored")
             return None
         return str(address)
 
