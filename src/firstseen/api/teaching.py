@@ -1,26 +1,24 @@
 """Lessons become model versions, if they pass their check."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from firstseen.api.subjects import Subject, exemptions_of, find_subject, lesson_rows
 from firstseen.errors import InputError, RefusedError
+from firstseen.flows.state import MALFORMED
 from firstseen.model.check import Check
 from firstseen.model.detector import Detector
 from firstseen.rows import BENIGN, UNKNOWN
+from firstseen.training.parts import Progress
 from firstseen.workspace.lessons import Lesson
 from firstseen.workspace.local import StoredException
 from firstseen.workspace.store import Store
 from firstseen.workspace.unknown_traffic import TRAFFIC
 from firstseen.workspace.versions import BUILT_IN, Version
 
-Progress = Callable[[str, int, int], None]
-
 MIN_SIZE = 30
 MAX_NAME_LENGTH = 64
-
-_GIVEN_BY_RULES = ("land", "teardrop", "ping-of-death")
 
 
 class CheckFailedError(RefusedError):
@@ -52,7 +50,7 @@ def class_name(typed: str, schema: str, classes: Sequence[str]) -> str:
         )
     if name.casefold() in (BENIGN, "normal"):
         raise InputError(f"the name {name!r} is reserved: to say that it is no attack, use --benign")
-    if name.casefold() == UNKNOWN or (schema == TRAFFIC and name.casefold() in _GIVEN_BY_RULES):
+    if name.casefold() == UNKNOWN or (schema == TRAFFIC and name.casefold() in MALFORMED.values()):
         raise InputError(f"the name {name!r} is reserved: choose another")
     alike = (known for known in classes if known.casefold() == name.casefold())
     return name if name in classes else next(alike, name)

@@ -1,6 +1,6 @@
 """The whole loop from Python: scan, discover, learn."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from firstseen.api.teaching import Learned
+    from firstseen.training.parts import Progress
 
 
 class Baseline(NamedTuple):
@@ -113,7 +114,7 @@ class Workspace(Store):
         name: str | None = None,
         *,
         benign: bool = False,
-        progress: Callable[[str, int, int], None] | None = None,
+        progress: "Progress | None" = None,
     ) -> "Learned":
         """Teaches a candidate or an incident, under a new or a known name, or as benign.
 
@@ -123,9 +124,7 @@ class Workspace(Store):
 
         return learn_subject(self, id, name, benign, progress)
 
-    def rebuild(
-        self, schema: str = TRAFFIC, progress: Callable[[str, int, int], None] | None = None
-    ) -> Version:
+    def rebuild(self, schema: str = TRAFFIC, progress: "Progress | None" = None) -> Version:
         """Teaches the active lessons again, to this release's built-in model or the last one trained."""
         from firstseen.api.teaching import rebuild
 

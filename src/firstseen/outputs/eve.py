@@ -10,6 +10,7 @@ from firstseen.flows.addresses import to_address
 from firstseen.flows.community_id import community_id
 from firstseen.flows.schema import ICMP, ICMP6, ICMP_PAIRS, SCTP, TCP, UDP
 from firstseen.incidents.incident import SEVERITIES, Incident
+from firstseen.incidents.report import SCAN
 
 LOCAL_SIGNATURES = range(1_000_000, 2_000_000)
 """The signature ids that rule publishers leave for local use."""
@@ -55,9 +56,7 @@ def _endpoints(incident: Incident) -> dict[str, Any]:
 
 
 def eve_event(incident: Incident) -> dict[str, Any]:
-    category = "Detection of a " + (
-        "Network Scan" if incident.attack == "port-scan" else "Denial of Service Attack"
-    )
+    category = "Detection of a " + ("Network Scan" if incident.attack == SCAN else "Denial of Service Attack")
     metadata = {"incident": [incident.id], "attack": [incident.attack], "target": [incident.target]}
     return {
         "timestamp": eve_time(incident.start),

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.incidents.incident import SEVERITIES, Incident, to_datetime
+from firstseen.incidents.totals import MAX_CHART_POINTS
 from firstseen.rows import UNKNOWN
 from firstseen.workspace.packing import to_microseconds
-
-_MAX_RATES = 600
 
 
 class Sighting(NamedTuple):
@@ -63,7 +62,7 @@ def _joined_rates(main: np.ndarray, other: np.ndarray) -> np.ndarray:
         other = other[(other[:, 0] < main[0, 0]) | (other[:, 0] > main[-1, 0])]
     rates = np.concatenate([main, other])
     rates = rates[np.argsort(rates[:, 0])]
-    return rates[np.linspace(0, len(rates) - 1, min(len(rates), _MAX_RATES)).astype(int)]
+    return rates[np.linspace(0, len(rates) - 1, min(len(rates), MAX_CHART_POINTS)).astype(int)]
 
 
 def join(stored: Incident, new: Incident, sightings: Sequence[Sighting]) -> Incident:

@@ -19,7 +19,7 @@ router = APIRouter(prefix="/api", default_response_class=Json)
 Object = dict[str, Any]
 
 
-class Lesson(BaseModel):
+class LearnRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     id: str
@@ -66,7 +66,7 @@ def dismiss(desk: AtDesk, id: str) -> None:
 
 
 @router.post("/learn", response_model=None)
-def learn(desk: AtDesk, lesson: Lesson) -> Object:
+def learn(desk: AtDesk, lesson: LearnRequest) -> Object:
     """Answers when the lesson is learned, or with 409 and the check if it is refused."""
     with desk.jobs.turn:
         learned = desk.workspace.learn(lesson.id, lesson.name, benign=lesson.benign)
