@@ -104,7 +104,7 @@ def is_flow_parquet(stream: Stream) -> bool:
         names = (
             pl.scan_parquet(Path(stream.name), glob=False).collect_schema().names() if stream.is_file else []
         )
-    except (OSError, pl.exceptions.PolarsError):
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return False
     return not OwnTable.missing([key(name) for name in names])
 
@@ -116,7 +116,7 @@ def _parquet_lines(path: Path) -> Iterator[bytes]:
     try:
         for offset in range(0, table.select(pl.len()).collect().item(), _PARQUET_ROWS):
             yield table.slice(offset, _PARQUET_ROWS).collect().write_csv(include_header=offset == 0).encode()
-    except pl.exceptions.PolarsError as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"{path}: cannot be read: {str(error).splitlines()[0]}") from None
 
 
