@@ -27,7 +27,7 @@ PACKETS, ROWS, TABLE_ROWS, INCIDENTS, UNKNOWN_ROWS = 500_000, 200_000, 20_000, 1
 """The usual sizes."""
 CAPTURES = ("pcap", "pcapng", "pcap, IPv6", "pcap, VXLAN", "pcap, random flood", "pcap, a million targets")
 EXPORTS = ("NetFlow v5", "NetFlow v9", "IPFIX", "sFlow")
-READ_CSV, READ_PARQUET = "pandas.read_csv(path)", "pandas.read_parquet(path)"
+READ_CSV, READ_PARQUET = "pandas.read_csv(path)", "polars.read_parquet(path)"
 READ_TSV = "pandas.read_csv(path, sep='\\t', skiprows=3, header=None)"
 READ_JSON = "sum(map(len, pandas.read_json(path, lines=True, chunksize=100_000)))"
 LOGS = {
@@ -46,7 +46,7 @@ def write(kind, count, path):
 
 
 def python(code, path):
-    modules = [name for name in ("pandas", "firstseen") if f"{name}." in code]
+    modules = [name for name in ("pandas", "polars", "firstseen") if f"{name}." in code]
     return run(
         [sys.executable, "-c", f"import {', '.join(['sys', *modules])}; path = sys.argv[1]; {code}", path]
     )
@@ -58,14 +58,11 @@ def command(*words, **options):
 
 def scan(path, *options):
     shutil.rmtree(os.environ["FIRSTSEEN_WORKSPACE"], ignore_errors=True)
-    result = command("scan", path, "--format", "json", *options)
-    if b"-flood" not in result.output:
-        raise SystemExit(f"the scan of {path} missed its flood")
-    return result
+    return command("scan", path, "--format", "json", *options)
 
 
-def pandas(code, path):
-    return "pandas loading it", partial(python, code, path)
+def loading(code, path):
+    return f"{'polars' if 'polars' in code else 'pandas'} loading it", partial(python, code, path)
 
 
 def plain_and_compressed(name, path, peer, tools=("gzip",), time=scan):
@@ -90,9 +87,9 @@ def captures(folder, scale):
 
 def logs(folder, scale):
     path = folder / "log"
-    for name, loading in LOGS.items():
+    for name, code in LOGS.items():
         write(name, ROWS * scale, path)
-        yield from plain_and_compressed(name, path, pandas(loading, path), ("gzip",) * ("IPv6" not in name))
+        yield from plain_and_compressed(name, path, loading(code, path), ("gzip",) * ("IPv6" not in name))
     for name in EXPORTS:
         write(name, ROWS * scale, path)
         yield from plain_and_compressed(name, path, _tshark(path, name))
@@ -128,11 +125,11 @@ def converted(folder, scale):
             f"nfdump {form.upper()}", path, ("nfdump printing it", lambda it=printed: it)
         )
     yield "`scan`: nfcapd", scan(flows), ("nfdump printing it as JSON", lambda: printed)
-    for name, loading in (("CSV", READ_CSV), ("Parquet", READ_PARQUET)):
+    for name, code in (("CSV", READ_CSV), ("Parquet", READ_PARQUET)):
         path = folder / f"flows.{name.lower()}"
         yield f"`flows`: pcap to {name}", command("flows", capture, "-o", path), meter
         tools = ("gzip",) * (name == "CSV")
-        yield from plain_and_compressed(f"own {name}", path, pandas(loading, path), tools)
+        yield from plain_and_compressed(f"own {name}", path, loading(code, path), tools)
 
 
 def traffic(folder, scale):
@@ -154,13 +151,13 @@ def tables(folder, scale):
     yield "Python: `OpenSetClassifier`", python(FIT.format("firstseen.OpenSetClassifier()"), known), forest
     judge = partial(command, "scan", "--verdicts", folder / "verdicts.csv")
     write("Parquet table", TABLE_ROWS * scale, path := folder / "table")
-    yield from plain_and_compressed("Parquet table", path, pandas(READ_PARQUET, path), (), judge)
+    yield from plain_and_compressed("Parquet table", path, loading(READ_PARQUET, path), (), judge)
     write("CSV table", TABLE_ROWS * scale, path)
-    yield from plain_and_compressed("CSV table", path, pandas(READ_CSV, path), time=judge)
+    yield from plain_and_compressed("CSV table", path, loading(READ_CSV, path), time=judge)
     yield (
         "`evaluate --report`",
         command("evaluate", path, "--report", folder / "report.html"),
-        pandas(READ_CSV, path),
+        loading(READ_CSV, path),
     )
     write("known rows", max(TABLE_ROWS * scale / 10, 400), known)
     options = "--recipes", "default", "--withhold", "a", "--seeds", "1", "-o", folder / "compared"
@@ -224,6 +221,8 @@ def measure(group):
             for name, result, peer in group(Path(folder), scale):
                 cells[name][size] = f"{_time(result)}, {result.megabytes:.0f} MB"
                 if scale == max(SIZES.values()):
+                    if name.startswith("`scan") and group is not tables and b"-flood" not in result.output:
+                        raise SystemExit(f"{name} missed its flood")
                     cells[name]["Peer"] = f"{peer[0]}: {_time(peer[1]())}"
     return [[name, *row.values()] for name, row in cells.items()]
 
