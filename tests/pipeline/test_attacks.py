@@ -58,6 +58,19 @@ def test_each_built_in_name_is_given_alone_and_amid_healthy_traffic(name):
     assert found(scan(ATTACKS[name](), traffic.visits(60, 40, start=0.0001, port=443))) == [(name, TARGET)]
 
 
+@pytest.mark.parametrize("size", [40, 60])
+@pytest.mark.parametrize("rate", [200, 600, 2000])
+def test_a_syn_flood_that_copies_the_ports_of_linux_clients_is_named(rate, size):
+    flood = packets(rate, 12, flow.TCP, size, flow.SYN, port=443)
+    flood["src_port"] = 32768 + flood["src_port"] % 28000
+    assert found(scan(flood)) == [("syn-flood", TARGET)]
+
+
+def test_a_large_connection_flood_is_found_in_a_sample():
+    flood = traffic.handshakes(packets(5000, 10, flow.TCP, 60, flow.SYN, senders=5))
+    assert found(scan(traffic.sampled(flood, 100), sampling=100)) == [("connection-flood", TARGET)]
+
+
 @pytest.mark.parametrize("port", [111, 3702, 40123])
 @pytest.mark.parametrize(
     # Short, varied packets between two fixed ports are what peers and games send, and are not expected here.

@@ -17,9 +17,15 @@ from firstseen.simulation.scenarios import ATTACKS, HEALTHY
 from firstseen.training.recipes import load_recipe
 from firstseen.training.train import train
 
-SCENARIOS_PER_KIND = 600
-_LIKE_HEALTHY_TRAFFIC = ("syn-flood", "ack-flood", "udp-flood", "port-scan")
-"""Attacks with many forms and many healthy neighbours. They get more scenarios, and the others fewer."""
+SCENARIOS = {
+    **dict.fromkeys(HEALTHY, 1200),
+    **dict.fromkeys(ATTACKS, 700),
+    **dict.fromkeys(("connection-flood", "http-flood", "slow-http"), 2000),
+    **dict.fromkeys(("syn-flood", "ack-flood", "udp-flood", "port-scan"), 3600),
+}
+"""Attacks with many forms and many healthy neighbours get the most."""
+_PARTIAL_VIEWS = ("one-way", "sampled")
+"""Healthy traffic looks most like an attack in these, so it is simulated three times as often."""
 FALSE_ALARMS = 0.001
 SEED = 0
 
@@ -48,10 +54,14 @@ def _simulate_one(number: int, planned: tuple[str, str, tuple[int, ...]]) -> lis
     ]
 
 
-def simulate_rows(each: int = SCENARIOS_PER_KIND) -> Simulated:
-    planned = plan(list(HEALTHY), each, SEED)
-    for kind in ATTACKS:
-        planned += plan([kind], 3 * each if kind in _LIKE_HEALTHY_TRAFFIC else 3 * each // 4, SEED)
+def _planned() -> list[tuple[str, str, tuple[int, ...]]]:
+    planned = [one for kind, count in SCENARIOS.items() for one in plan([kind], count, SEED)]
+    further = (one for kind in HEALTHY for one in plan([kind], 3 * SCENARIOS[kind], SEED)[SCENARIOS[kind] :])
+    return planned + [one for one in further if one[1] in _PARTIAL_VIEWS]
+
+
+def simulate_rows() -> Simulated:
+    planned = _planned()
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         made = pool.map(_simulate_one, range(len(planned)), planned, chunksize=100)
         rows, *columns = zip(*(part for parts in made for part in parts), strict=True)
