@@ -20,16 +20,24 @@ def _natural_order(path: Path) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
 
 
+def _walk(folder: Path, entered: set[Path]) -> Iterator[Path]:
+    """Follows links, as Zeek's `logs/current` is one, but enters no folder twice."""
+    entered.add(folder.resolve())
+    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+        if path.is_file():
+            yield path
+        elif path.is_dir() and path.resolve() not in entered:
+            yield from _walk(path, entered)
+
+
 def list_files(paths: Sequence[str | Path]) -> list[Path]:
     """Folders become their files, but for hidden ones. A file that is named twice is read once."""
     files: dict[Path, Path] = {}
     for path in map(Path, paths):
-        found = [path]
-        if path.is_dir():
-            visible = (
-                file for file in path.rglob("*") if "/." not in f"/{file.relative_to(path).as_posix()}"
-            )
-            found = sorted((file for file in visible if file.is_file()), key=_natural_order)
+        try:
+            found = sorted(_walk(path, set()), key=_natural_order) if path.is_dir() else [path]
+        except OSError as error:
+            raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
         if not found:
             raise InputError(f"{path}: the folder holds no files")
         files.update({file.resolve(): file for file in found})
