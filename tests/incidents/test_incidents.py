@@ -4,7 +4,7 @@ from ipaddress import ip_network
 import numpy as np
 import pytest
 
-from firstseen.flows.schema import ACK, ICMP, SECOND, SYN
+from firstseen.flows.schema import ACK, ICMP, RST, SECOND, SYN, TCP
 from firstseen.incidents.episode import MAX_WINDOWS, RATE, add_rates
 from firstseen.pipeline.local import LocalKnowledge
 from firstseen.pipeline.pipeline import run
@@ -84,6 +84,12 @@ def test_the_victims_own_answers_raise_nothing():
     errors = then(flood, 1e-4, 68, reply=True)
     errors["protocol"], errors["src_port"], errors["dst_port"] = ICMP, 3, 13
     assert found(scan(flood, then(flood, 1e-4, 44, SYN | ACK, reply=True), errors)) == [("syn-flood", TARGET)]
+
+
+def test_the_late_resets_of_a_connection_flood_belong_to_it():
+    syns = traffic.packets(500, 8, TCP, 60, SYN, senders=1)
+    resets = then(syns, 200, 40, RST | ACK)
+    assert found(scan(traffic.handshakes(syns), resets)) == [("connection-flood", TARGET)]
 
 
 def test_a_flood_amid_a_million_targets_is_counted_right():

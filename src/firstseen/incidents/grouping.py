@@ -15,6 +15,7 @@ from firstseen.rows import UNKNOWN
 
 QUIET_SECONDS = 120
 """A pause this long ends an incident. Shorter ones are the gaps between pulses."""
+_SLACK_SECONDS = 10
 _MOSTLY = 0.8
 _LARGE_PACKET = 400
 
@@ -50,7 +51,7 @@ def _rank(episode: Episode) -> tuple[float, int, int]:
     return episode.packets, -episode.port, -episode.state
 
 
-def _overlap(one: Episode, other: Episode, slack: int = 10) -> bool:
+def _overlap(one: Episode, other: Episode, slack: int = _SLACK_SECONDS) -> bool:
     return one.first_second <= other.last_second + slack and other.first_second <= one.last_second + slack
 
 
@@ -60,7 +61,8 @@ def _is_icmp_error(episode: Episode) -> bool:
 
 def _is_side_effect(episode: Episode, main: Episode) -> bool:
     """Whether an episode at the same target is what the main one is bound to bring with it."""
-    if not _overlap(episode, main):
+    # Connections that were held in silence may be reset long after they were last seen.
+    if not _overlap(episode, main, QUIET_SECONDS if main.state in CONNECTED else _SLACK_SECONDS):
         return False
     if episode.state == State.FRAGMENT:
         large = main.bytes >= _LARGE_PACKET * main.packets
