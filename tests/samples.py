@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from firstseen.simulation.capture_file import write_capture
-from firstseen.simulation.demo import WS_DISCOVERY, _placed, _reflection
+from firstseen.simulation.demo import WS_DISCOVERY, placed, reflection_scene
 from firstseen.sources.tables.read import read_tables
 from firstseen.training.recipes import load_recipe
 from firstseen.training.train import train
@@ -15,7 +15,7 @@ _CENTRES = {"normal": (10, 500, 1), "flood": (900, 60, 1), "drip": (10, 500, 400
 def reflection(path, target="203.0.113.7", *, port=WS_DISCOVERY, rate=300, second=0):
     """Eight seconds of a reflection that the built-in model does not know."""
     with path.open("wb") as file:
-        write_capture(file, [_placed(_reflection(second, port, rate, (750, 1300), 1), target, second)])
+        write_capture(file, [placed(reflection_scene(second, port, rate, (750, 1300), 1), target, second)])
     return path
 
 

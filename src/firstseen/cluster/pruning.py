@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from firstseen.cohorts.schema import prefix_lows
 from firstseen.cohorts.windows import Windows, select_cells
 from firstseen.incidents.tracker import Judged, in_carpet
 from firstseen.rows import BENIGN
@@ -10,8 +11,9 @@ _SPREAD = 0x2545F4914F6CDD1D
 
 
 def _places(records: np.ndarray, whole_prefix: bool) -> np.ndarray:
-    high, low = records["target_high"], records["target_low"]
-    return high * _SPREAD ^ (np.where(high == 0, low & ~0xFF, 0) if whole_prefix else low)
+    return records["target_high"] * _SPREAD ^ (
+        prefix_lows(records) if whole_prefix else records["target_low"]
+    )
 
 
 def _beside(cells: np.ndarray, attacks: np.ndarray, whole_prefix: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from firstseen.cohorts.schema import WINDOW_SECONDS, Cells
 from firstseen.cohorts.windows import Windows
 from firstseen.incidents.incident import Incident
 from firstseen.incidents.tracker import Judged
-from firstseen.pipeline.pipeline import Pipeline, run
+from firstseen.pipeline.pipeline import Pipeline, in_order, run
 from firstseen.sources.inputs import read_streams
 from firstseen.sources.reading import Reading
 
@@ -89,4 +89,4 @@ def run_on(cluster: Cluster, pipeline: Pipeline, paths: Sequence[Path], reading:
         closed += follower.follow(summary)
     # With no records, reading nothing more raises the error that says why there were none.
     closed += run(pipeline, () if records else read_streams((), reading))
-    return sorted(closed, key=lambda incident: (incident.start, incident.id))
+    return in_order(closed)

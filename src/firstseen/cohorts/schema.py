@@ -69,6 +69,12 @@ class Cells(NamedTuple):
     """HyperLogLog registers for the senders, one row for each cell that has one."""
 
 
+def prefix_lows(records: np.ndarray) -> np.ndarray:
+    """The low half of each target's /24 or /64."""
+    low = records["target_low"]
+    return np.where((records["target_high"] == 0) & (low >> 32 == 0xFFFF), low & ~0xFF, 0)
+
+
 def split_port(port: int) -> tuple[int | None, bool]:
     """The port number, and whether it is the senders'."""
     return (None if port == ANY_PORT else int(port) % SOURCE_PORT), bool(port >= SOURCE_PORT)

@@ -102,7 +102,7 @@ def _joined(parts: list[Cells]) -> Cells:
         part.cells["sketch"] += np.where(part.cells["sketch"] < 0, 0, sketches)
         samples, sketches = samples + len(part.samples), sketches + len(part.sketches)
     flows = join_records([*(part.samples for part in parts), np.zeros(1, FLOW)])
-    cells = join_records([part.cells for part in parts])
+    cells = join_records([part.cells for part in parts], CELL)
     return Cells(cells, flows, np.concatenate([part.sketches for part in parts]))
 
 

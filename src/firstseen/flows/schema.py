@@ -70,10 +70,10 @@ class FlowBatch(NamedTuple):
     """The source expects no more records that start before this time. None if it cannot tell."""
 
 
-def join_records(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Concatenates arrays of one record type. NumPy would compare and copy them field by field."""
-    whole = np.dtype((np.void, parts[0].itemsize))
-    return np.concatenate([part.view(whole) for part in parts]).view(parts[0].dtype)
+def join_records(parts: Sequence[np.ndarray], record: np.dtype = FLOW) -> np.ndarray:
+    """Concatenates arrays of records. NumPy would compare their types and copy them field by field."""
+    whole = np.dtype((np.void, record.itemsize))
+    return np.concatenate([np.zeros(0, whole), *(part.view(whole) for part in parts)]).view(record)
 
 
 def _icmp_pairs() -> np.ndarray:

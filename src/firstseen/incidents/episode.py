@@ -110,7 +110,7 @@ class Episode:
         weights = np.sqrt(windows["packets"] + windows["flows"])
         for votes, ballots in ((self.names, names), (self.nearest, nearest)):
             votes.update({str(name): weights[ballots == name].sum() for name in sorted(set(ballots))})
-        self.windows = join_records([self.windows, windows])
+        self.windows = join_records([self.windows, windows], WINDOW)
         if (
             self.last_second - self.first_second >= MAX_WINDOWS - _BEYOND_STRETCHES
             or len(self.windows) > MAX_WINDOWS

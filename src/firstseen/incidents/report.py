@@ -6,7 +6,7 @@ import numpy as np
 
 from firstseen.cohorts.schema import SOURCE_PORT, split_port
 from firstseen.flows.addresses import Network, network_text, protocol_name, to_address
-from firstseen.flows.schema import ICMP, ICMP6, join_records
+from firstseen.flows.schema import ICMP, ICMP6, SECOND, join_records
 from firstseen.flows.state import STATE_NAMES, State
 from firstseen.incidents.episode import Episode
 from firstseen.incidents.filters import by_packets, by_sender, matches_for, pcap_filter, senders_text
@@ -27,7 +27,7 @@ _SEVERITIES = {"high": (100_000, 1e9, 10_000, 20_000), "medium": (1000, 1e7, 100
 def _identifier(found: Group) -> str:
     """From the episode that was confirmed first, so it stays the same as the incident grows or is renamed."""
     first = min(found.members, key=lambda one: (one.confirmed_at, not one.whole_prefix, one.state, one.port))
-    identity = f"{first.target} {first.protocol} {first.state:d} {first.port} {first.start // 1_000_000}"
+    identity = f"{first.target} {first.protocol} {first.state:d} {first.port} {first.start // SECOND}"
     return hashlib.sha256(identity.encode()).hexdigest()[:8]
 
 

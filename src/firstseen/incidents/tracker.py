@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.cohorts.schema import WINDOW_SECONDS
+from firstseen.cohorts.schema import WINDOW_SECONDS, prefix_lows
 from firstseen.cohorts.windows import Windows
 from firstseen.flows.addresses import Network
 from firstseen.incidents.bystanders import add_bystanders
@@ -49,7 +49,7 @@ def in_carpet(windows: np.ndarray, alerting: np.ndarray) -> np.ndarray:
     if not prefixes.any():
         return prefixes
     identity = windows[["second", "sensor", "protocol", "state", "port", "target_high", "target_low"]].copy()
-    identity["target_low"] = np.where(identity["target_high"] == 0, identity["target_low"] & ~0xFF, 0)
+    identity["target_low"] = prefix_lows(identity)
     which = np.unique(identity, return_inverse=True)[1]
     whole = np.bincount(which, windows["packets"] * prefixes)[which]
     return (windows["whole_prefix"] == 0) & (windows["packets"] < _SLIVER * whole)

@@ -103,7 +103,7 @@ class Pipeline:
         return closed
 
     def _report(self, groups: list[Group], is_open: bool = False) -> list[Incident]:
-        return _in_order(to_incident(found, self._sensors, self._local.own, is_open) for found in groups)
+        return in_order(to_incident(found, self._sensors, self._local.own, is_open) for found in groups)
 
 
 def recorded_steps(cohorts: Cohorts, batch: FlowBatch) -> Iterator[Windows]:
@@ -112,11 +112,11 @@ def recorded_steps(cohorts: Cohorts, batch: FlowBatch) -> Iterator[Windows]:
         yield from cohorts.close(batch.complete_until // SECOND)
 
 
-def _in_order(incidents: Iterable[Incident]) -> list[Incident]:
+def in_order(incidents: Iterable[Incident]) -> list[Incident]:
     return sorted(incidents, key=lambda incident: (incident.start, incident.id))
 
 
 def run(pipeline: Pipeline, batches: Iterable[FlowBatch]) -> list[Incident]:
     """A whole scan."""
     closed = [incident for batch in batches for incident in pipeline.feed_recorded(batch)]
-    return _in_order(closed + pipeline.finish())
+    return in_order(closed + pipeline.finish())

@@ -23,7 +23,7 @@ def demo_captures() -> tuple[Path, Path]:
     return Path(__file__).with_name("demo-1.pcap.xz"), Path(__file__).with_name("demo-2.pcap.xz")
 
 
-def _placed(scene: Scene, target: str, second: int) -> np.ndarray:
+def placed(scene: Scene, target: str, second: int) -> np.ndarray:
     """Moves the scene to addresses that are reserved for examples (RFC 5737, RFC 2544)."""
     packets = in_time_order([part for crowd in scene.crowds for part in crowd.parts])
     for side in ("src_low", "dst_low"):
@@ -41,7 +41,7 @@ def _ordinary(seed: int, second: int) -> list[np.ndarray]:
     web, dns = _scene(seed, 60), _scene(seed + 1, 60)
     healthy_tcp.web(web, rate=2, port=443)
     healthy_datagrams.dns_server(dns, rate=15)
-    return [_placed(web, "192.0.2.80", second), _placed(dns, "198.51.100.53", second)]
+    return [placed(web, "192.0.2.80", second), placed(dns, "198.51.100.53", second)]
 
 
 def _syn_flood() -> Scene:
@@ -54,7 +54,7 @@ def _syn_flood() -> Scene:
     return scene
 
 
-def _reflection(seed: int, port: int, rate: float, sizes: tuple[float, float], packets: int) -> Scene:
+def reflection_scene(seed: int, port: int, rate: float, sizes: tuple[float, float], packets: int) -> Scene:
     scene = _scene(seed, 8)
     crowd = scene.arrivals(UDP, rate / packets)
     crowd.connect(scene.dice.senders(crowd.size, 900), port, scene.dice.client_ports(crowd.size))
@@ -65,13 +65,13 @@ def _reflection(seed: int, port: int, rate: float, sizes: tuple[float, float], p
 def write_demo_captures() -> None:
     first = [
         *_ordinary(1, 0),
-        _placed(_syn_flood(), "192.0.2.80", 12),
-        _placed(_reflection(11, 123, 1200, (468, 468.5), 20), "198.51.100.53", 25),
-        _placed(_reflection(12, WS_DISCOVERY, 500, (750, 1300), 1), "203.0.113.7", 41),
+        placed(_syn_flood(), "192.0.2.80", 12),
+        placed(reflection_scene(11, 123, 1200, (468, 468.5), 20), "198.51.100.53", 25),
+        placed(reflection_scene(12, WS_DISCOVERY, 500, (750, 1300), 1), "203.0.113.7", 41),
     ]
     second = [
         *_ordinary(3, 3600),
-        _placed(_reflection(13, WS_DISCOVERY, 170, (750, 1300), 1), "192.0.2.80", 3620),
+        placed(reflection_scene(13, WS_DISCOVERY, 170, (750, 1300), 1), "192.0.2.80", 3620),
     ]
     for path, parts in zip(demo_captures(), (first, second), strict=True):
         with lzma.open(path, "wb") as file:

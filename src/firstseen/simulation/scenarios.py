@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.flows.schema import FLOW
+from firstseen.flows.schema import join_records
 from firstseen.flows.state import State
 from firstseen.simulation import floods, healthy_datagrams, healthy_tcp, reflections
 from firstseen.simulation.dice import Dice
@@ -114,5 +114,4 @@ def simulate(kind: str, view: View | str, seed: tuple[int, ...]) -> Scenario:
         ATTACKS[kind].script(scene)
         if dice.chance(0.5):
             also = _add_background(scene)
-    flows = [np.zeros(0, FLOW), *(observe(crowd, view, dice) for crowd in scene.crowds)]
-    return Scenario(kind, view, np.concatenate([part.view(np.uint8) for part in flows]).view(FLOW), also)
+    return Scenario(kind, view, join_records([observe(crowd, view, dice) for crowd in scene.crowds]), also)

@@ -9,7 +9,7 @@ import numpy as np
 
 from firstseen.flows.addresses import MAPPED_IPV4
 from firstseen.flows.decode import PACKET
-from firstseen.flows.schema import FRAGMENTED, ORPHAN, SECOND, SRC_DATA, TCP
+from firstseen.flows.schema import FRAGMENTED, ORPHAN, SECOND, SRC_DATA, TCP, join_records
 from firstseen.simulation.dice import Dice
 
 EPOCH = 1_767_225_600 * SECOND
@@ -153,5 +153,5 @@ class Crowd:
 
 
 def in_time_order(parts: list[np.ndarray]) -> np.ndarray:
-    packets = np.concatenate([np.zeros(0, np.uint8), *(part.view(np.uint8) for part in parts)]).view(PACKET)
+    packets = join_records(parts, PACKET)
     return packets.take(np.argsort(packets["time"], kind="stable"))

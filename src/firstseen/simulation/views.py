@@ -61,7 +61,7 @@ def observe(crowd: Crowd, view: View, dice: Dice) -> np.ndarray:
     meter = Meter(period=_WHOLE_SCENE if view.log else flow.SECOND, capacity=2 << len(packets).bit_length())
     end = int(packets["time"].min() // flow.SECOND + crowd.scene.seconds) * flow.SECOND
     batches = [*meter.feed(packets, max(end, int(packets["time"][-1]))), *meter.finish()]
-    flows = np.concatenate([batch.flows.view(np.uint8) for batch in batches]).view(flow.FLOW)
+    flows = flow.join_records([batch.flows for batch in batches])
     for name in ("src_packets", "dst_packets", "src_bytes", "dst_bytes", "earlier_packets"):
         flows[name] *= crowd.packet_weight
     flows["sampling"] = view.stated_sampling * crowd.flow_weight

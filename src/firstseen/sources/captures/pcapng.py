@@ -8,11 +8,11 @@ from firstseen.compiled import kernel, step
 from firstseen.flows.schema import SECOND
 from firstseen.flows.wire import file_u32
 from firstseen.sources.captures.pcap import MAX_FRAME_BYTES, Damaged
+from firstseen.sources.records.limits import LAST_SECOND
 
 MAGIC = b"\x0a\x0d\x0d\x0a"
 MAX_BLOCK_BYTES = 1 << 24
 MAX_INTERFACES = 1 << 12
-_LATEST_SECOND = 1 << 33
 _SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
 _BYTE_ORDERS = {b"\x1a\x2b\x3c\x4d": ">", b"\x4d\x3c\x2b\x1a": "<"}
 _RESOLUTION, _TIME_OFFSET = 9, 14
@@ -23,7 +23,7 @@ INTERFACE = np.dtype([("link", "i8"), ("snap_length", "i8"), ("ticks_per_second"
 @step
 def _microseconds(ticks: int, interface: np.void) -> int:
     seconds, rest = ticks // interface["ticks_per_second"], ticks % interface["ticks_per_second"]
-    seconds = min(max(min(seconds, _LATEST_SECOND) + interface["offset"], 0), _LATEST_SECOND)
+    seconds = min(max(min(seconds, LAST_SECOND) + interface["offset"], 0), LAST_SECOND)
     return seconds * SECOND + int(float(rest) * SECOND / interface["ticks_per_second"])
 
 
@@ -103,6 +103,6 @@ class Pcapng:
             if code == _RESOLUTION and value:
                 ticks_per_second = min((2 if value[0] & 0x80 else 10) ** (value[0] & 0x7F), 1 << 62)
             elif code == _TIME_OFFSET and len(value) == 8:
-                offset = min(struct.unpack(self._order + "q", value)[0], _LATEST_SECOND)
+                offset = min(struct.unpack(self._order + "q", value)[0], LAST_SECOND)
             at += 4 + (length + 3) // 4 * 4
         return np.array((link, snap_length or MAX_FRAME_BYTES, ticks_per_second, offset), INTERFACE)

@@ -6,14 +6,14 @@ from collections import Counter, deque
 import numpy as np
 
 from firstseen.flows.links import LINK_ETHERNET, LINK_RAW
-from firstseen.flows.schema import SECOND, FlowBatch
+from firstseen.flows.schema import SECOND, FlowBatch, join_records
 from firstseen.sources.exports import elements, sflow
 from firstseen.sources.exports.memory import Recent, Sequence
 from firstseen.sources.exports.netflow import MAX_DOMAINS, NO_ADDRESSES, NO_UPTIME, Buffered, Domain, Netflow
 from firstseen.sources.exports.samples import NOT_IP, Samples
 from firstseen.sources.exports.templates import Malformed, Rows, Template
 from firstseen.sources.reading import MAX_SENSORS, Reading
-from firstseen.sources.records.assembly import HELD_RECORDS, Assembly, Shape, concatenate
+from firstseen.sources.records.assembly import HELD_RECORDS, Assembly, Shape
 
 DELAY = 75 * SECOND
 """Routers usually report a flow after 60 s of activity or 15 s of silence."""
@@ -55,7 +55,7 @@ class Collector:
         self._now = now
         self._assemble()
         records, samples = self._assembly.release(self._newest_records()), self._samples.flush(now)
-        flows = concatenate([batch.flows for batch in (records, *samples)])
+        flows = join_records([batch.flows for batch in (records, *samples)])
         if not self._reading.live:
             return FlowBatch(flows)
         if len(records.flows) and records.complete_until is not None:
@@ -73,7 +73,7 @@ class Collector:
             self._reading.note(
                 f"export datagrams are missing at {self.gaps.total():,} places in their sequence"
             )
-        return FlowBatch(concatenate([batch.flows for batch in batches]))
+        return FlowBatch(join_records([batch.flows for batch in batches]))
 
     def _admits(self, exporter: str) -> bool:
         if exporter not in self._sensors:

@@ -7,6 +7,7 @@ import numpy as np
 from firstseen.flows import decode
 from firstseen.flows.meter import Meter
 from firstseen.flows.schema import FlowBatch
+from firstseen.sources.captures.pcap import MAX_FRAME_BYTES
 from firstseen.sources.exports.memory import Recent
 from firstseen.sources.exports.sflow import Frame
 from firstseen.sources.reading import Reading
@@ -15,7 +16,6 @@ MAX_METERS = 64
 NOT_IP = "samples that hold no IP packet"
 
 _METER_CAPACITY = 1 << 15
-_LONGEST_FRAME = 1 << 20
 
 
 class Samples:
@@ -55,7 +55,7 @@ class Samples:
         contents, wire_lengths, frames["link"] = zip(*(frame for _, frame in samples), strict=True)
         frames["captured"], frames["wire_length"] = (
             list(map(len, contents)),
-            np.clip(wire_lengths, 0, _LONGEST_FRAME),
+            np.clip(wire_lengths, 0, MAX_FRAME_BYTES),
         )
         frames["offset"] = np.cumsum(frames["captured"]) - frames["captured"]
         packets, tally = np.empty(2 * len(frames) + 1, decode.PACKET), np.zeros(4, np.int64)

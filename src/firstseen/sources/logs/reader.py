@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from firstseen.errors import InputError
-from firstseen.flows.schema import FlowBatch
+from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.sources.logs.cells import Cells
 from firstseen.sources.logs.log_format import LogFormat
 from firstseen.sources.logs.rotation import is_outside_range, skip_file
@@ -84,7 +84,7 @@ class LogReader:
             row, cause = cells.first_bad
             self._count_bad(cells.bad, count_lines(cells.data[: cells.row_starts[row]]), cause)
         if cells.had_local_times:
-            zone = time.strftime("%Z", time.localtime(flows["start"][:1].sum() // 1_000_000))
+            zone = time.strftime("%Z", time.localtime(flows["start"][:1].sum() // SECOND))
             self._reading.note(f"times without a zone were read as local time ({zone}); set TZ for another")
         self._good += len(flows)
         if self._good + self._bad >= _ENOUGH_TO_JUDGE:

@@ -16,7 +16,7 @@ OTHER_LOGS = "rows of other logs"
 
 _LONGEST_HEADER, _MOST_COLUMNS = 1 << 14, 512
 _NO_ROW_FITS = 1 << 30
-_SOUND, _MISSHAPEN, _FOREIGN = range(3)
+_MISSHAPEN, _FOREIGN = 1, 2
 
 
 def split_header(line: str) -> tuple[str, list[str]]:

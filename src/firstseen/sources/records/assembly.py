@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from firstseen.flows.schema import FLOW, FlowBatch
+from firstseen.flows.schema import FLOW, FlowBatch, join_records
 from firstseen.flows.state import assign_states
 from firstseen.sources.reading import Reading
 from firstseen.sources.records import joining
@@ -25,11 +25,6 @@ class Shape(Enum):
     """Perhaps one for each direction, and for each stretch of time."""
     FINISHED = auto()
     """Records of our own, with their marks and states."""
-
-
-def concatenate(parts: list[np.ndarray]) -> np.ndarray:
-    """NumPy copies plain bytes many times faster than records with fields."""
-    return np.concatenate([np.zeros(0, _BYTES), *(part.view(_BYTES) for part in parts)]).view(FLOW)
 
 
 def select(flows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -72,7 +67,7 @@ class Assembly:
         finished, self._finished = self._finished, []
         if self.held > keep:
             finished.append(self._join(self.held - keep))
-        flows = concatenate(finished)
+        flows = join_records(finished)
         if self._reading.live:
             self._watermark.see(flows["end"])
         return FlowBatch(flows, self._watermark.time)
@@ -82,7 +77,7 @@ class Assembly:
             self._reading.note(f"{name}: clamped the impossible times of {self._clamped:,} records")
 
     def _join(self, count: int) -> np.ndarray:
-        flows = concatenate(self._pieces)
+        flows = join_records(self._pieces)
         kept = np.ones(len(flows), bool)
         table = np.full(2 << len(flows).bit_length(), -1, np.int32)
         joining.join_halves(flows, np.argsort(flows["start"], kind="stable"), table, kept)
