@@ -13,6 +13,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from random import Random
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from firstseen.flows.schema import CARRIER, SECOND, FlowBatch
 from firstseen.pipeline.pipeline import Pipeline, run
 from firstseen.sources.captures.frames import is_capture, read_frames
 from firstseen.sources.flow_table import to_frame
-from firstseen.sources.inputs import read_streams
+from firstseen.sources.inputs import read_inputs, read_streams
 from firstseen.sources.reading import Reading
 from firstseen.sources.tables.read import read_tables
 from firstseen.workspace.versions import builtin
@@ -77,8 +78,15 @@ def check_table(content: bytes) -> None:
     read_tables([stream_of(content)]).for_training()
 
 
+def check_parquet(content: bytes) -> None:
+    """Only a real file is read as flows."""
+    with NamedTemporaryFile(buffering=0) as file:
+        file.write(content)
+        list(read_inputs([file.name], Reading()))
+
+
 CHECKS: dict[str, Callable[[bytes], None]] = dict.fromkeys(INPUTS, check_traffic)
-CHECKS |= {"pcap": check_capture, "pcapng": check_capture, "tables": check_table}
+CHECKS |= {"pcap": check_capture, "pcapng": check_capture, "tables": check_table, "parquet": check_parquet}
 
 
 def is_read(parser: str, content: bytes) -> bool:

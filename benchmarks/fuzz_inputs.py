@@ -30,32 +30,9 @@ TELLING_WORDS = (
     *(b"%d" % (2**bits + step) for bits in (8, 16, 31, 32, 53, 63, 64) for step in (-1, 0)),
     *(b"", b" ", b"\t", b"\r", b"\n", b"\0", b"\xff", b"\xef\xbb\xbf", b"9" * 400, b"[" * 2000),
 )
-ELEMENTS = (
-    1,
-    2,
-    4,
-    6,
-    7,
-    8,
-    11,
-    12,
-    21,
-    22,
-    23,
-    24,
-    27,
-    28,
-    32,
-    34,
-    35,
-    48,
-    50,
-    85,
-    86,
-    139,
-    *range(150, 163),
-)
-ELEMENTS += (176, 177, 231, 232, 298, 299, 302, 305, 306, 309, 310, 312, 313, 315, 323, 0x8001)
+ELEMENTS = (1, 2, 4, 6, 7, 8, 11, 12, 21, 22, 23, 24, 27, 28, 32, 34, 35, 48, 50, 85, 86, 139)
+ELEMENTS += (*range(150, 163), 176, 177, 231, 232, 298, 299, 302, 305, 306, 309, 310, 312, 313, 315, 323)
+ELEMENTS += (0x8001,)
 
 
 def damaged(data: bytes, random: Random, keep: int = 0) -> bytes:
@@ -167,6 +144,14 @@ def logs(random: Random) -> bytes:
     return damaged_text(random.choice(_logs()).encode(), random)
 
 
+def flow_parquet(random: Random) -> bytes:
+    flows = reading_aids.read(_logs()[0])
+    column, kind = random.choice(flows.columns), random.choice([pl.String, pl.Float32, pl.Int8, pl.Binary])
+    other = random.choice([pl.col(column).implode(), pl.col(column).to_physical(), pl.lit(None, kind)])
+    changed = flows.with_columns(other.alias(column)) if random.random() < 0.3 else flows
+    return damaged(_parquet(changed), random, keep=4)
+
+
 def table(random: Random) -> bytes:
     dated = "when;size;kind;label\n" + "31.01.2024 10:00:00;1,5;a;normal\n01.02.2024 10:00:01;2;b;dos\n" * 2
     arff = ["@relation k", *(f"@attribute '{name}' real" for name in (*COLUMNS, "class")), "@data"]
@@ -183,4 +168,5 @@ INPUTS: dict[str, Callable[[Random], bytes]] = {
     "sflow": sflow,
     "pcapng": partial(_capture, lambda frames, link, order: pcapng(frames, (link,), order)),
     "pcap": partial(_capture, pcap),
+    "parquet": flow_parquet,
 }
