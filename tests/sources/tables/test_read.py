@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from firstseen.errors import InputError
-from firstseen.sources.tables import read as reader
+from firstseen.sources.tables import files
 from firstseen.sources.tables.cicflowmeter import CICFLOWMETER, NUMERIC
 from firstseen.sources.tables.columns import Choices
 from firstseen.sources.tables.nsl_kdd import COLUMNS
@@ -170,6 +170,26 @@ def test_bad_input_is_named(write, content, message):
 
 
 def test_a_table_past_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_CELLS", 1)
+    monkeypatch.setattr(files, "MAX_CELLS", 1)
     with pytest.raises(InputError, match="limit"):
         read_tables([write(OWN)])
+
+
+def test_a_parquet_file_past_the_limit_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
+    pl.DataFrame({"label": ["a"] * 10, "ignored_id": range(10)}).write_parquet(tmp_path / "table")
+    monkeypatch.setattr(files, "MAX_CELLS", 19)
+    with pytest.raises(InputError, match="limit"):
+        read_tables([tmp_path / "table"])
+
+
+def test_a_column_name_is_never_taken_for_a_pattern(write):
+    table = read_tables([write(OWN.replace("kind", "^k$"))])
+    assert table.rows.categories.tolist() == [["a"], ["b"]]
+
+
+def test_a_folder_includes_linked_folders_but_not_hidden_ones(tmp_path):
+    for folder in ("given/.hidden", "elsewhere"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "table.csv").write_text(OWN)
+    (tmp_path / "given/linked").symlink_to(tmp_path / "elsewhere")
+    assert read_tables([tmp_path / "given"]).inputs == (str(tmp_path / "given/linked/table.csv"),)

@@ -18,6 +18,7 @@ from firstseen.sources.tables.unsw_nb15 import UNSW_NB15
 
 DIALECTS = (NSL_KDD, CICFLOWMETER, UNSW_NB15)
 MAX_COLUMNS = 2_000
+MAX_CELLS = 500_000_000
 
 _HEAD_BYTES = 1 << 18
 _PARQUET = b"PAR1"
@@ -61,6 +62,11 @@ def open_table(stream: Stream) -> TableFile:
     return TableFile(columns, dialect, mark, first, chain([first], frames))
 
 
+def require_room(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(f"the input passes the limit of {MAX_CELLS:,} numbers. Split or sample it")
+
+
 class _Filled(io.RawIOBase):
     """Fills each read, so that one peek sees the whole head of a pipe."""
 
@@ -97,8 +103,11 @@ def _usual_names(frame: pl.DataFrame) -> tuple[str, ...]:
 
 def _parquet(data: bytes) -> tuple[tuple[str, ...], Iterator[pl.DataFrame]]:
     try:
-        frame = pl.read_parquet(data)
-    except pl.exceptions.PolarsError as error:
+        lazy = pl.scan_parquet(data)
+        # A small file of constant columns can unpack to more than all memory.
+        require_room(lazy.select(pl.len()).collect().item() * len(lazy.collect_schema()))
+        frame = lazy.collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"it is a damaged Parquet file: {error}") from error
     flat = [name for name, kind in frame.schema.items() if not kind.is_nested() and kind != pl.Binary]
     frame = frame.select(frame[name].alias(str(i)) for i, name in enumerate(flat))

@@ -43,5 +43,6 @@ def unify(labels: pl.Series, benign_label: str | None = None, known: Iterable[st
 
 def as_array(text: pl.Series) -> np.ndarray:
     """A NumPy array of strings, made without a Python object per row."""
+    text = text.alias("")  # polars takes a name like ^a$ for a pattern.
     values = text.unique().sort().to_list()
     return np.array(values, str)[text.cast(pl.Enum(values)).to_physical().to_numpy()]

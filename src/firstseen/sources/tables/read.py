@@ -10,17 +10,16 @@ import polars as pl
 from firstseen.errors import InputError
 from firstseen.rows import Rows, Schema
 from firstseen.sources import delimited
+from firstseen.sources.inputs import list_files
 from firstseen.sources.streams import Stream, open_stream
 from firstseen.sources.tables import columns
 from firstseen.sources.tables.columns import Choices
-from firstseen.sources.tables.files import TableFile, is_table, open_table
+from firstseen.sources.tables.files import TableFile, is_table, open_table, require_room
 from firstseen.sources.tables.labels import as_array, tidy, unify
 from firstseen.sources.tables.table import Table
 
 Input = str | Path | Stream
 """A file, a folder or `-`, compressed or not; or a stream that is already open."""
-
-MAX_CELLS = 500_000_000
 
 _AS_FOUND = Choices()
 _STATES = ("flag", "state", "connstate")
@@ -77,9 +76,7 @@ class _Reading:
                 yield given
                 continue
             in_folder = Path(given).is_dir()
-            for path in (
-                sorted(filter(Path.is_file, Path(given).rglob("[!.]*"))) if in_folder else [Path(given)]
-            ):
+            for path in list_files([given]):
                 with open_stream(path) as stream:
                     if not in_folder or (path.suffix.lower() != ".md" and is_table(stream.head)):
                         yield stream
@@ -97,8 +94,7 @@ class _Reading:
             self.label_column = self.label_column or file.columns[label]
         count = 0
         for frame in file.frames:
-            if (sum(map(len, self.blocks)) + len(frame)) * len(schema.numeric) > MAX_CELLS:
-                raise InputError(f"the input passes the limit of {MAX_CELLS:,} numbers. Split or sample it")
+            require_room((sum(map(len, self.blocks)) + len(frame)) * len(schema.numeric))
             labels = _labels(file, frame, label).alias(" label")
             times = self._times(file, frame, name).alias(" time")
             origin = {" input": pl.lit(len(self.names)), " row": pl.int_range(count, count + len(frame))}
