@@ -20,14 +20,23 @@ def test_a_score_that_every_row_shares_is_no_surprise_but_a_higher_one_is():
     assert higher > 20
 
 
+@pytest.mark.parametrize("pooled", [False, True])
 @pytest.mark.parametrize("apart", [False, True])
-def test_the_budget_holds_for_benign_rows_that_score_higher_than_the_rest(apart):
+def test_the_budget_holds_for_benign_rows_that_score_higher_than_the_rest(apart, pooled):
     random, benign = np.random.default_rng(0), np.arange(40000) < 8000
     held_out, fresh = random.normal(size=(2, 3, 40000)) + benign
-    calibration = Calibration.of(held_out, benign, benign & apart, [1, 0.5, 1])
+    calibration = Calibration.of(held_out, benign, benign & apart, [1, 0.5, 1], pooled)
     rejected = calibration.novelty(fresh, benign) > 2
     assert 0.007 < rejected[benign].mean() < 0.013
     assert rejected.mean() < 0.012
+
+
+def test_two_uneasy_gates_outweigh_one_only_when_pooled():
+    scores, nobody = np.random.default_rng(0).normal(size=(2, 5000)), np.zeros(5000, bool)
+    for pooled in (False, True):
+        calibration = Calibration.of(scores, nobody, nobody, [1, 1], pooled)
+        both, one = calibration.novelty(np.array([[2, 2.2], [2, -1]]), nobody[:2])
+        assert (both > one) == pooled
 
 
 def test_a_lesson_eases_a_gate_but_never_tightens_it():

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from firstseen.model.file import from_bytes, to_bytes
 from firstseen.model.rivals import LEVELS, Rivals, _combined
+from firstseen.rows import BENIGN, UNKNOWN, Rows, Schema
 from firstseen.training.train import train
 from tests.made_rows import known, small
 
@@ -33,6 +36,23 @@ def test_a_held_out_row_scores_as_it_would_if_it_were_fresh():
         gate, _ = informed(levels[others], looks_benign[others])
         fresh = _combined(gate.surprises, levels[~others], looks_benign[~others])
         assert fresh[0] == pytest.approx(scores[row], rel=1e-5)
+
+
+def test_rows_in_the_gap_between_two_classes_draw_votes_for_it():
+    def rows(*centres):
+        numbers = np.random.default_rng(0).normal(
+            np.repeat(centres, 400)[:, None], 0.3, (400 * len(centres), 4)
+        )
+        return Rows(
+            Schema("gap", tuple("abcd")), np.exp(numbers, dtype=np.float32), np.empty((len(numbers), 0), str)
+        )
+
+    recipe = replace(small("default"), classifier={"part": "forest"}, gates=({"part": "rivals"},))
+    detector = train(rows(2.0, 10.0), np.repeat([BENIGN, "flood"], 400), recipe)
+    gap = rows(6.0)
+    between = detector.panels[0].gates[0].voters.shares(detector.encoder.encode(gap).numbers)[:, 0]
+    assert between.mean() > 0.8
+    assert np.mean(detector.judge(gap).verdict == UNKNOWN) > 0.95
 
 
 def test_sparing_sure_rows_the_network_changes_no_verdict():

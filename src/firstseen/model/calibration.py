@@ -58,9 +58,13 @@ class Calibration:
     """For all the rows, and for benign rows alone. The more lenient counts, so the budget holds for both."""
     benign_gates: tuple[Tail, ...] = ()
     """If given, for rows whose nearest class is benign. `gates` is then for the others."""
+    pooled: bool = False
+    """The surprises combine as the root of their squares, so that two uneasy gates outweigh one."""
 
     @staticmethod
-    def of(scores: np.ndarray, benign: np.ndarray, apart: np.ndarray, shares: list[float]) -> "Calibration":
+    def of(
+        scores: np.ndarray, benign: np.ndarray, apart: np.ndarray, shares: list[float], pooled: bool = False
+    ) -> "Calibration":
         """From held-out scores, (gates, rows), with masks of the rows that are benign and that look so.
 
         `shares` says how much of the budget each gate may use, relative to the others.
@@ -68,8 +72,8 @@ class Calibration:
         enough = LEAST_SIDE_ROWS <= apart.sum() <= len(apart) - LEAST_SIDE_ROWS
         sides = [scores[:, ~apart], scores[:, apart]] if enough else [scores]
         tails = [tuple(map(Tail.of, side, shares)) for side in sides]
-        unfused = Calibration(tails[0], (), *tails[1:])
-        fused = unfused.largest_surprise(scores, apart)
+        unfused = Calibration(tails[0], (), tails[1] if enough else (), pooled)
+        fused = unfused._surprise(scores, apart)
         subsets = [fused, fused[benign]] if 0 < benign.sum() < len(benign) else [fused]
         return replace(unfused, fused=tuple(map(Tail.of, subsets)))
 
@@ -84,21 +88,21 @@ class Calibration:
             chance = min(max(false_alarms / len(tails), 2 / scores.shape[1]), 0.5)
             pairs = zip(tails, np.quantile(scores, 1 - chance, axis=1), strict=True)
             tails = tuple(tail.raised_to(score, chance) for tail, score in pairs)
-        return Calibration(tails, self.fused)
+        return Calibration(tails, self.fused, pooled=self.pooled)
 
     def novelty(self, scores: np.ndarray, looks_benign: np.ndarray) -> np.ndarray:
         """-log10 of the tail probability."""
-        fused = self.largest_surprise(scores, looks_benign)
+        fused = self._surprise(scores, looks_benign)
         return np.min([tail.surprise(fused) for tail in self.fused], axis=0) / np.log(10)
 
-    def largest_surprise(self, scores: np.ndarray, looks_benign: np.ndarray) -> np.ndarray:
+    def _surprise(self, scores: np.ndarray, looks_benign: np.ndarray) -> np.ndarray:
         if not self.benign_gates:
-            return _largest_surprise(self.gates, scores)
-        largest = np.empty(len(looks_benign))
+            return self._combined(self.gates, scores)
+        combined = np.empty(len(looks_benign))
         for tails, side in (self.gates, ~looks_benign), (self.benign_gates, looks_benign):
-            largest[side] = _largest_surprise(tails, scores[:, side])
-        return largest
+            combined[side] = self._combined(tails, scores[:, side])
+        return combined
 
-
-def _largest_surprise(tails: tuple[Tail, ...], scores: np.ndarray) -> np.ndarray:
-    return np.max([tail.surprise(column) for tail, column in zip(tails, scores, strict=True)], axis=0)
+    def _combined(self, tails: tuple[Tail, ...], scores: np.ndarray) -> np.ndarray:
+        each = [tail.surprise(column) for tail, column in zip(tails, scores, strict=True)]
+        return np.linalg.norm(np.maximum(each, 0), axis=0) if self.pooled else np.max(each, axis=0)

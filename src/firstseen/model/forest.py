@@ -70,14 +70,14 @@ class TreeDoubt:
     """How many lessons the classifier had when this gate was calibrated. It does not hear later ones."""
 
     def score(self, rows: Classified) -> np.ndarray:
-        votes = stray_votes(self.voters, self.lessons, rows)
+        votes = stray_votes(self.voters.shares(tree_columns(rows.encoded)), self.lessons, rows)
         return np.maximum(np.sqrt(votes[:, 0] * (2 / 3) + votes[:, 1] / 3).sum(axis=1), self.least)
 
 
-def stray_votes(random_trees: Voters, lessons: int, rows: Classified) -> np.ndarray:
+def stray_votes(random_votes: np.ndarray, lessons: int, rows: Classified) -> np.ndarray:
     """(rows, 2, classes): the votes against the nearest class, by random trees and by the classifier."""
     votes = np.zeros((len(rows.nearest), 2, rows.probabilities.shape[1]), np.float32)
-    votes[:, 0, : random_trees.votes.shape[1]] = random_trees.shares(tree_columns(rows.encoded))
+    votes[:, 0, : random_votes.shape[1]] = random_votes
     unsure = np.flatnonzero(rows.probabilities.max(axis=1) < SURE)
     heard = rows.probabilities[unsure]
     if len(unsure) and isinstance(rows.classifier, Forest):

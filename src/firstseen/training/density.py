@@ -8,9 +8,10 @@ import numpy as np
 from firstseen.errors import InputError
 from firstseen.model.coded import CodedNetwork, Density
 from firstseen.model.networks import Layers, forward, relu
-from firstseen.training.descent import Descent, balanced_sampler, cross_entropy, initial_layers
+from firstseen.training.descent import Descent, cross_entropy, initial_layers
 from firstseen.training.parts import Examples, Lesson, Run
 from firstseen.training.slicing import Slicing, fit_flow
+from firstseen.training.splits import balanced_sampler
 
 _USUAL_ROWS = 256
 

@@ -78,18 +78,3 @@ def initial_layers(sizes: Sequence[int], random: np.random.Generator, stack: tup
 
 def cross_entropy(logits: Any, labels: Any) -> Any:
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
-
-
-def balanced_sampler(
-    labels: np.ndarray, balance: float, random: np.random.Generator
-) -> Callable[..., np.ndarray]:
-    """Draws row indexes in a given shape. Balance 0 keeps the classes' shares, and 1 makes them equal."""
-    order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
-    starts = np.cumsum(counts) - counts
-    shares = np.where(counts > 0, np.maximum(counts, 1) ** (1.0 - balance), 0)
-
-    def sample(*shape: int) -> np.ndarray:
-        classes = random.choice(len(counts), shape, p=shares / shares.sum())
-        return order[starts[classes] + random.integers(counts[classes])]
-
-    return sample

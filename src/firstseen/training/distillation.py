@@ -11,8 +11,9 @@ import numpy as np
 from firstseen.errors import InputError
 from firstseen.model.networks import Mlp, padded
 from firstseen.training.activation import activated
-from firstseen.training.descent import Descent, Loss, balanced_sampler, cross_entropy, initial_layers
+from firstseen.training.descent import Descent, Loss, cross_entropy, initial_layers
 from firstseen.training.parts import Lesson, Run
+from firstseen.training.splits import balanced_sampler
 
 ABSENT_LOGIT = -1e4
 """The old model's logit for a class that it did not have."""

@@ -38,7 +38,7 @@ class Fitted:
         benign = np.array(examples.classes) == BENIGN
         apart = benign[self.nearest] & recipe.benign_apart
         calibration = Calibration.of(
-            self.scores, benign[examples.labels[self.held_out]], apart, recipe.shares
+            self.scores, benign[examples.labels[self.held_out]], apart, recipe.shares, recipe.pooled
         )
         return Panel(tuple(range(len(benign))), self.gates, calibration)
 

@@ -12,10 +12,12 @@ from firstseen.model.rivals import Rivals
 from firstseen.model.trees import tree_columns
 from firstseen.training.parts import Examples, Lesson, Run
 from firstseen.training.recipes import Settings, build
+from firstseen.training.splits import balanced_sampler
 from firstseen.training.trees import voters_of
 
 MAX_TREE_ROWS = 200_000
 """In a larger table each tree draws a sample of its own, since a tree costs more than linear time."""
+MAX_PAIRS = 3000
 
 
 @dataclass(frozen=True)
@@ -83,15 +85,25 @@ class TreeDoubtTrainer:
     """A lower score, which is one stray vote in 45, is never held against a row."""
 
     def fit(self, examples: Examples, classifier: Any, run: Run) -> TreeDoubt:
-        return TreeDoubt(_random_voters(self.trees, examples, run), self.least, _lessons_of(classifier))
+        columns = tree_columns(examples.encoded)
+        voters = _random_voters(self.trees, columns, examples.labels, len(examples.classes), run)
+        return TreeDoubt(voters, self.least, _lessons_of(classifier))
 
 
 @dataclass(frozen=True)
 class RivalTrainer:
     trees: int = 30
+    between: float = 0.5
+    """Pairs drawn per training row, up to MAX_PAIRS. Their midpoints stand for the space between classes."""
 
     def fit(self, examples: Examples, classifier: Any, run: Run) -> Rivals:
-        return Rivals(_random_voters(self.trees, examples, run), _lessons_of(classifier))
+        columns, labels = tree_columns(examples.encoded), examples.labels
+        count = min(int(self.between * len(labels)), MAX_PAIRS)
+        pairs = balanced_sampler(labels, 0.5, run.random())(count, 2)
+        midpoints = columns[pairs[labels[pairs[:, 0]] != labels[pairs[:, 1]]]].mean(axis=1)
+        columns, rivals = np.vstack([midpoints, columns]), np.pad(labels + 1, (len(midpoints), 0))
+        voters = _random_voters(self.trees, columns, rivals, 1 + len(examples.classes), run)
+        return Rivals(voters, _lessons_of(classifier))
 
     def extending(self, first: Rivals) -> "_LessonRivals":
         return _LessonRivals(self, first)
@@ -108,13 +120,12 @@ class _LessonRivals:
         return replace(self.trainer.fit(examples, classifier, run), surprises=self.first.surprises)
 
 
-def _random_voters(count: int, examples: Examples, run: Run) -> Voters:
+def _random_voters(count: int, columns: np.ndarray, labels: np.ndarray, class_count: int, run: Run) -> Voters:
     run.report("Growing random trees", 0, 1)
-    columns = tree_columns(examples.encoded)
     forest = ExtraTreesClassifier(count, max_features=min(4, columns.shape[1]), **_growing(columns, run))
-    trees = [member.tree_ for member in forest.fit(columns, examples.labels).estimators_]
+    trees = [member.tree_ for member in forest.fit(columns, labels).estimators_]
     run.report("Growing random trees", 1, 1)
-    return voters_of(trees, np.ones(len(examples.classes)), forest.classes_)
+    return voters_of(trees, np.ones(class_count), forest.classes_)
 
 
 def _growing(columns: np.ndarray, run: Run) -> dict[str, Any]:

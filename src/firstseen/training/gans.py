@@ -19,8 +19,9 @@ from firstseen.model import images
 from firstseen.model.images import BenignDoubt, Discriminator, discriminate, to_images
 from firstseen.model.networks import Layers
 from firstseen.rows import BENIGN
-from firstseen.training.descent import Descent, Loss, balanced_sampler, initial_layers
+from firstseen.training.descent import Descent, Loss, initial_layers
 from firstseen.training.parts import Examples, Run
+from firstseen.training.splits import balanced_sampler
 
 _NOISE = 32
 _GENERATOR_CHANNELS = (32, 16, 1)

@@ -9,8 +9,9 @@ from firstseen.errors import InputError
 from firstseen.model.networks import Layers, Mlp, forward
 from firstseen.rows import BENIGN
 from firstseen.training.activation import first_active_inputs
-from firstseen.training.descent import Descent, balanced_sampler, cross_entropy, initial_layers
+from firstseen.training.descent import Descent, cross_entropy, initial_layers
 from firstseen.training.parts import Examples, Run
+from firstseen.training.splits import balanced_sampler
 
 
 @dataclass(frozen=True)

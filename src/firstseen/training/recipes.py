@@ -29,6 +29,8 @@ class Recipe:
     """1 calibrates on a fifth of the rows, which are not trained on. More cross-fits, then trains on all."""
     benign_apart: bool = False
     """Calibrate each gate separately for rows that look benign and for rows that look like attacks."""
+    pooled: bool = False
+    """Combine the surprises of all the gates. Otherwise the most surprised gate decides alone."""
     refit_gates: bool = False
     """Refit all the gates on replay rows at each lesson, as a gate on the classifier's code needs."""
     replay_rows: int = 1000

@@ -1,4 +1,6 @@
-"""Splits that keep every group of rows, such as duplicates, on one side."""
+"""Splits that keep every group of rows, such as duplicates, on one side, and samples by class."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -33,3 +35,18 @@ def assign_folds(
     if folds.max() == 0 and len(kinds) < len(labels):
         return assign_folds(labels, np.arange(len(labels)), count, random)
     return folds[groups]
+
+
+def balanced_sampler(
+    labels: np.ndarray, balance: float, random: np.random.Generator
+) -> Callable[..., np.ndarray]:
+    """Draws row indexes in a given shape. Balance 0 keeps the classes' shares, and 1 makes them equal."""
+    order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
+    starts = np.cumsum(counts) - counts
+    shares = np.where(counts > 0, np.maximum(counts, 1) ** (1.0 - balance), 0)
+
+    def sample(*shape: int) -> np.ndarray:
+        classes = random.choice(len(counts), shape, p=shares / shares.sum())
+        return order[starts[classes] + random.integers(counts[classes])]
+
+    return sample
