@@ -45,7 +45,8 @@ BENIGN_FLAGGED = Sheet("Benign rows called unknown or an attack, before and afte
 NEAREST = Sheet(
     "F1 of attack against benign by the nearest class, before and after learning",
     "The paper has over 99% on each CICDDoS2019 set after learning, and does not say that it left out the "
-    "rows that were labelled. Over 99.9% of the rows of its LDAP set are attacks.",
+    "rows that were labelled. Over 99.9% of the rows of its LDAP set are attacks. The last column shows "
+    "what the rows allow: a forest that is given the label of every row of the first half, flagged or not.",
 )
 VERDICTS = Sheet("F1 after learning, with unknown counted as an attack")
 EFFORT = Sheet("What was labelled: rows, or for `default` candidates")
@@ -80,19 +81,22 @@ def transfer(method: str, folder: Path, seed: int) -> Findings:
     findings.add(HOME, method, _nearest_scores(model, home))
     for name, table in later.items():
         met, test = split(binary(table), 2, seed)
-        updated, labelled, refused = (_name_candidates if method == DEFAULT else _label_rows)(
+        updated, labelled, refused = (_learn_candidates if method == DEFAULT else _learn_outliers)(
             model, known, met, seed
         )
         findings.add(EFFORT, method, {name: labelled})
         findings.add(REFUSED, method, {name: refused})
         findings.add(FORGETTING, method, {name: _nearest_scores(updated, home)["F1"]})
         _add_scores(findings, method, name, {"before": model, "after": updated}, test)
+        if method == FOREST:
+            informed = fit(FOREST, Table.concatenate([known, met]), seed)
+            findings.add(NEAREST, "forest, all labelled", {name: _nearest_scores(informed, test)["F1"]})
         if method == RECIPE and seed == 0 and name in _CHARTED:
             findings.charts += _charts(name, model, updated, home, test)
     return findings
 
 
-def _label_rows(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
+def _learn_outliers(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
     outliers = flagged(model, met)
     if not isinstance(model, Detector):
         return fit(FOREST, Table.concatenate([known, outliers]), seed), len(outliers), None
@@ -103,7 +107,7 @@ def _label_rows(model: Model, known: Table, met: Table, seed: int) -> tuple[Mode
     return model, len(outliers), refused
 
 
-def _name_candidates(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
+def _learn_candidates(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
     """As an analyst would: the largest candidates first, and then those of what is still unknown."""
     named = refused = 0
     for rounds_left in range(MAX_ROUNDS, 0, -1):

@@ -21,7 +21,7 @@ FOREST = "forest"
 
 
 @dataclass(frozen=True)
-class Forest:
+class BaselineForest:
     """100 trees. A row is unknown when they disagree more than out-of-bag rows do, at the same budget."""
 
     classes: tuple[str, ...]
@@ -31,7 +31,7 @@ class Forest:
     false_alarms: float
 
     @classmethod
-    def fit(cls, table: Table, false_alarms: float, seed: int) -> "Forest":
+    def fit(cls, table: Table, false_alarms: float, seed: int) -> "BaselineForest":
         groups = group_numbers(table.rows, None)
         encoder = Encoding().fit(table.rows, groups)
         # A row whose duplicate is in the bag is not out of it.
@@ -41,7 +41,7 @@ class Forest:
         doubt = Tail.of(np.repeat(1 - trees.oob_decision_function_.max(1), copies))
         return cls(tuple(trees.classes_.tolist()), encoder, trees, doubt, false_alarms)
 
-    def with_false_alarms(self, rate: float) -> "Forest":
+    def with_false_alarms(self, rate: float) -> "BaselineForest":
         return replace(self, false_alarms=rate)
 
     def judge(self, rows: Rows) -> Verdicts:
@@ -52,12 +52,12 @@ class Forest:
         return Verdicts(verdict, nearest, novelty, confidence, probabilities)
 
 
-Model = Detector | Forest
+Model = Detector | BaselineForest
 
 
 def fit(method: str | Recipe, table: Table, seed: int, false_alarms: float = 0.01) -> Model:
     return (
-        Forest.fit(table, false_alarms, seed)
+        BaselineForest.fit(table, false_alarms, seed)
         if method == FOREST
         else fit_recipe(method, table, seed, false_alarms)
     )
