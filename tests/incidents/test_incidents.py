@@ -4,7 +4,7 @@ from ipaddress import ip_network
 import numpy as np
 import pytest
 
-from firstseen.flows.schema import ACK, ICMP, RST, SECOND, SYN, TCP
+from firstseen.flows.schema import ACK, FIN, ICMP, RST, SECOND, SYN, TCP
 from firstseen.incidents.episode import MAX_WINDOWS, RATE, add_rates
 from firstseen.pipeline.local import LocalKnowledge
 from firstseen.pipeline.pipeline import run
@@ -88,8 +88,10 @@ def test_the_victims_own_answers_raise_nothing():
 
 def test_the_late_resets_of_a_connection_flood_belong_to_it():
     syns = traffic.packets(500, 8, TCP, 60, SYN, senders=1)
-    resets = then(syns, 200, 40, RST | ACK)
-    assert found(scan(traffic.handshakes(syns), resets)) == [("connection-flood", TARGET)]
+    flood = together(traffic.handshakes(syns), then(syns, 5, 52, FIN | ACK, reply=True))
+    resets = traffic.packets(2000, 2, TCP, 40, RST | ACK, senders=1, start=100)
+    assert found(scan(resets)) != []
+    assert found(scan(flood, resets)) == [("connection-flood", TARGET)]
 
 
 def test_a_flood_amid_a_million_targets_is_counted_right():
