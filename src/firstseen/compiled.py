@@ -13,6 +13,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import caching, cgutils, event
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
@@ -48,8 +49,10 @@ class _Cache(caching.FunctionCache):
     """numba's own stops the program when the disk is full, or when a power cut has left a file empty."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba would first import all that a compiler needs, SciPy too. Compiled code needs only the runtime.
+        rtsys.initialize(target_context)
         try:
-            loaded = super().load_overload(sig, target_context)
+            loaded = self._load_overload(sig, target_context)
         except Exception:  # Damage can make unpickling raise anything.
             with suppress(OSError):
                 self.flush()
