@@ -19,7 +19,9 @@ MAX_CELLS_PER_SECOND = 2048
 MIN_CELL_SIZE = 4
 """Flows plus packets. Smaller cells could not add up to any floor."""
 MIN_PREFIX_TARGETS = 3
-_BUSY_CELL_SIZE = 10
+_BUSY_CELL_SIZE, _BUSY_CHATTY_SIZE = 10, 150
+"""A second of a cohort that is at its floor."""
+_PIECES_AT_ONCE = 1 << 15
 
 
 @kernel
@@ -95,7 +97,8 @@ def _worth_keeping(
     established = keys & 0xFF == State.ESTABLISHED
     wanted = (sizes >= MIN_CELL_SIZE) | np.isin(keys & 0xFF, list(MALFORMED))
     if not ordinary:
-        wanted &= ~established | np.isin(keys >> 16, keys[~established & (sizes >= _BUSY_CELL_SIZE)] >> 16)
+        busy = sizes >= np.where(keys & 0xFF == State.CHATTY, _BUSY_CHATTY_SIZE, _BUSY_CELL_SIZE)
+        wanted &= ~established | np.isin(keys >> 16, keys[~established & busy] >> 16)
     kept = np.flatnonzero(wanted)
     if len(kept) > MAX_CELLS_PER_SECOND:
         kept = kept[np.lexsort((-sizes[kept], established[kept], seconds[kept]))]
@@ -137,8 +140,22 @@ class _Level:
         return Cells(cells, self.flows.take(sampled), sketches)
 
 
-def summarise(flows: np.ndarray, pieces: np.ndarray, ordinary: bool, dropped: Counter[str]) -> list[Cells]:
-    """Cells for addresses, and for the prefixes in which several addresses receive the same thing."""
+def stretches(pieces: np.ndarray) -> list[np.ndarray]:
+    """The pieces of whole seconds, few enough at a time that their tables stay in the processor's cache."""
+    count = min(len(pieces) // _PIECES_AT_ONCE, 255)
+    if count < 2 or not (span := np.ptp(pieces["second"])):
+        return [pieces]
+    numbers = ((pieces["second"] - pieces["second"].min()) * (count / (span + 1))).astype(np.uint8)
+    ordered = pieces.take(np.argsort(numbers, kind="stable"))
+    return [part for part in np.split(ordered, np.cumsum(np.bincount(numbers))) if len(part)]
+
+
+def summarise(flows: np.ndarray, ordinary: bool, pieces: np.ndarray) -> tuple[list[Cells], Counter[str]]:
+    """Cells for addresses, and for the prefixes in which several addresses receive the same thing.
+
+    Also counts what had to be left out.
+    """
+    dropped: Counter[str] = Counter()
     addresses = _Level(flows, pieces, np.arange(len(pieces), dtype=np.int32), False)
     prefixes = _Level(flows, pieces, addresses.firsts, True)
     established = prefixes.keys & 0xFF == State.ESTABLISHED
@@ -148,4 +165,4 @@ def summarise(flows: np.ndarray, pieces: np.ndarray, ordinary: bool, dropped: Co
         levels.append(
             _Level(flows, pieces, np.flatnonzero(spread.take(addresses.groups)).astype(np.int32), True)
         )
-    return [level.cells(ordinary, dropped) for level in levels]
+    return [level.cells(ordinary, dropped) for level in levels], dropped

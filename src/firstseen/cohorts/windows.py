@@ -2,20 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from firstseen.cohorts.backlog import CAPACITY, END_OF_TIME, Backlog
 from firstseen.cohorts.schema import CELL, COUNTS, SAMPLE_FLOWS, WINDOW, WINDOW_SECONDS, Cells
 from firstseen.cohorts.sketches import REGISTERS, offer, sample_hash
-from firstseen.cohorts.summarise import MAX_CELLS_PER_SECOND, summarise
+from firstseen.cohorts.summarise import MAX_CELLS_PER_SECOND, stretches, summarise
 from firstseen.compiled import kernel
 from firstseen.flows.schema import FLOW, NO_PACKETS, join_records
 
 MAX_REMEMBERED_CELLS = 2 * WINDOW_SECONDS * MAX_CELLS_PER_SECOND
 _ORDERED_BACKLOG = 1 << 18
 _STEP = 1 << 16
+_THREADS = ThreadPoolExecutor(2)
 
 
 @kernel
@@ -123,7 +126,8 @@ def select_cells(history: Cells, indexes: np.ndarray) -> Cells:
 class Cohorts:
     """Flow records in, windows out. Records that come after their second has closed are judged apart."""
 
-    def __init__(self) -> None:
+    def __init__(self, threaded: bool = False) -> None:
+        self._threaded = threaded
         self.ordinary = False
         """Whether established flows make cohorts too, as a baseline needs."""
         self.dropped: Counter[str] = Counter()
@@ -145,10 +149,17 @@ class Cohorts:
                 yield from self.close(self._backlog.halfway())
             self._backlog.add(flows[at : at + _STEP])
 
+    def _cells(self, flows: np.ndarray, pieces: np.ndarray) -> Iterator[Cells]:
+        parts = stretches(pieces)
+        for_each = _THREADS.map if self._threaded and len(parts) > 1 else map
+        for cells, dropped in for_each(partial(summarise, flows, self.ordinary), parts):
+            self.dropped.update(dropped)
+            yield from cells
+
     def close(self, before_second: int = END_OF_TIME) -> Iterator[Windows]:
         for flows, pieces, stop in self._backlog.take(before_second):
             old = len(self._recent.cells)
-            history = _joined([self._recent, *summarise(flows, pieces, self.ordinary, self.dropped)])
+            history = _joined([self._recent, *self._cells(flows, pieces)])
             order = np.lexsort((history.cells["second"], history.cells["key"]))
             history = history._replace(cells=history.cells.take(order))
             yield _windows(history, order >= old)

@@ -1,6 +1,9 @@
 """Windows to verdicts. The model gives the names, but for three malformed packets that need no volume."""
 
+from functools import cache
+
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from firstseen.cohorts.features import to_rows
 from firstseen.cohorts.floors import floor_multiple
@@ -22,11 +25,15 @@ STRANGE_BENIGN_MARGIN = 2.0
 DECISIVE_FLOOR_MULTIPLE = 5
 DECISIVE_BENIGN_CHANCE = 0.04
 _ROWS_AT_ONCE = 2048
+_thread_pools = cache(ThreadpoolController)
 
 
 def _ask(detector: Detector, windows: Windows) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each window's name, nearest class, novelty, and chance of being benign."""
-    verdicts = detector.judge(to_rows(windows.windows, windows.samples()))
+    with _thread_pools().limit(
+        limits=1, user_api="blas"
+    ):  # Its idle threads would spin on the reader's core.
+        verdicts = detector.judge(to_rows(windows.windows, windows.samples()))
     benign = verdicts.probabilities[:, detector.classes.index(BENIGN)]
     strange = verdicts.novelty > detector.threshold + STRANGE_BENIGN_MARGIN
     alerting = strange | (benign <= MAX_BENIGN_CHANCE)

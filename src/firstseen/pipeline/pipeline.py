@@ -38,7 +38,7 @@ class Pipeline:
         self.judged = self.unknown = 0
         self._sensors, self.on_verdicts = sensors, on_verdicts
         self._on_windows: Callable[[np.ndarray], None] | None = None
-        self._cohorts, self._tracker = Cohorts(), Tracker()
+        self._cohorts, self._tracker = Cohorts(threaded=True), Tracker()
         self.local = local or LocalKnowledge()
 
     @property
