@@ -31,8 +31,8 @@ from firstseen.sources.tables.read import read_tables
 from firstseen.workspace.versions import builtin
 from tests.sources.reading_aids import stream_of
 
-MOST_CPU_SECONDS = 20
-"""For one file, which may also have to wait for the compiler."""
+MOST_CPU_SECONDS = 10
+"""For one file. A slow one gets a second try, since the first may have waited for the compiler."""
 
 _model = cache(lambda: builtin()[1])
 
@@ -90,15 +90,19 @@ CHECKS |= {"pcap": check_capture, "pcapng": check_capture, "tables": check_table
 
 
 def is_read(parser: str, content: bytes) -> bool:
-    started = time.process_time()
+    for _ in range(2):
+        started, read = time.process_time(), _is_accepted(parser, content)
+        if (seconds := time.process_time() - started) <= MOST_CPU_SECONDS:
+            return read
+    raise TimeoutError(f"one file took {seconds:.0f} s")
+
+
+def _is_accepted(parser: str, content: bytes) -> bool:
     try:
         with warnings.catch_warnings(action="error", category=RuntimeWarning):
             CHECKS[parser](content)
     except FirstseenError:
         return False
-    finally:
-        if time.process_time() - started > MOST_CPU_SECONDS:
-            raise TimeoutError(f"one file took {time.process_time() - started:.0f} s")
     return True
 
 

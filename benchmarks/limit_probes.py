@@ -274,7 +274,7 @@ def _(count, folder):
 @limit("Labels", 200, refusal="over the limit of 200", slow=True)
 def _(count, folder):
     table = _table(
-        2, *(f"{number},{'normal' if number < 5 else f'dos{number // 5}'}" for number in range(5 * count))
+        2, *(f"{3 * number},{'normal' if number < 5 else f'dos{number // 5}'}" for number in range(5 * count))
     )
     return len(train(table.rows, table.labels, made_rows.small("default")).classes) == count
 

@@ -27,7 +27,7 @@ class Limit(NamedTuple):
 
     def holds(self, size: int, folder: Path) -> bool:
         try:
-            return self.fits(size, folder)
+            return bool(self.fits(size, folder))
         except FirstseenError as error:
             if self.refusal is None or self.refusal not in str(error):
                 raise
