@@ -51,6 +51,11 @@ def test_a_part_outside_the_catalogue_is_not_looked_up():
         file.from_bytes(rewritten(lambda document: document["parts"][0]["value"].update(part="pathlib:Path")))
 
 
+def test_a_field_of_a_later_release_asks_for_an_upgrade():
+    with pytest.raises(InputError, match=r"'later'.*upgrade"):
+        file.from_bytes(rewritten(lambda document: document["parts"][0]["value"]["fields"].update(later=1)))
+
+
 def test_parts_that_do_not_fit_together_are_refused_at_once():
     with pytest.raises(InputError, match="damaged"):
         file.from_bytes(rewritten(lambda document: document["parts"][1].update(value=["benign"])))

@@ -76,6 +76,10 @@ class Unpacker:
                 if name not in FITTED_PARTS:
                     raise InputError(f"it has a part, {name!r}, that this release lacks: upgrade firstseen")
                 kind = pkgutil.resolve_name(FITTED_PARTS[name])
+                if newer := sorted(packed.keys() - {f.name for f in fields(kind)}):
+                    raise InputError(
+                        f"its {name} has {newer[0]!r}, which this release lacks: upgrade firstseen"
+                    )
                 return kind(**{key: self.unpack(item) for key, item in packed.items()})
             case {"custom": path, "state": state, "width": width}:
                 return CustomGate(self._custom_gate(path, self.unpack(state)), width)
