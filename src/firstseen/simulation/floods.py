@@ -31,11 +31,11 @@ def _pool(scene: Scene) -> float:
 def _flood(scene: Scene, protocol: int, slowest: float, small: bool) -> tuple[Crowd, float]:
     """A crowd of flood flows, and the packets in each."""
     dice = scene.dice
-    pool, sprayed = _pool(scene), dice.chance(0.25)
+    pool, sprayed = _pool(scene), dice.chance(0.35 if protocol == UDP else 0.25)
     scan_like = small and pool < 12 and (sprayed or scene.addresses > 1)
     repeats = dice.pick(1, 1, 1, 1, dice.between(1.2, 4), dice.between(2, 30))
     crowd = scene.arrivals(
-        protocol, dice.strength(max(slowest, _SLOWEST_SPRAY * scan_like), 3e6) / repeats, repeats
+        protocol, scene.attack_rate(max(slowest, _SLOWEST_SPRAY * scan_like)) / repeats, repeats
     )
     ports = (
         dice.forged_ports(crowd.size)
@@ -89,7 +89,9 @@ def syn_flood(scene: Scene) -> None:
 
 def ack_flood(scene: Scene) -> None:
     dice = scene.dice
-    size = dice.pick(40, 40, 40, 52, dice.between(61, 1500), dice.between(500, 1500))
+    size = dice.pick(
+        40, 40, 40, 52, dice.between(61, 1500), dice.between(500, 1500), dice.between(1200, 1500)
+    )
     # A few thousand ACKs a second with timestamps are what idle connections send.
     crowd, repeats = _flood(scene, TCP, 30_000 if size == 52 else 100, small=size <= 60)
     _repeat(crowd, size, dice.pick(ACK, ACK, PSH | ACK, FIN | ACK), min(repeats, 2))
@@ -104,7 +106,7 @@ def udp_flood(scene: Scene) -> None:
     if dice.chance(0.08):
         _tunnel_flood(scene)
         return
-    if dice.chance(0.35):  # Each sender keeps one socket.
+    if dice.chance(0.28):  # Each sender keeps one socket.
         count = dice.pick(1, dice.whole(1, 2000), dice.whole(1, 2000))
         size = dice.between(1600, 9000) if dice.chance(0.25) else size
         # A few fast streams of full packets are what a download or a VPN is, seen one way.
@@ -120,7 +122,7 @@ def udp_flood(scene: Scene) -> None:
         return
     crowd, repeats = _flood(scene, UDP, 80, small=size <= 100)
     varied = dice.random.uniform(28, dice.between(700, 1500), crowd.size)
-    _repeat(crowd, varied if dice.chance(0.2) else size, 0, repeats)
+    _repeat(crowd, varied if dice.chance(0.3) else size, 0, repeats)
 
 
 def _tunnel_flood(scene: Scene) -> None:
@@ -136,7 +138,7 @@ def icmp_flood(scene: Scene) -> None:
     dice = scene.dice
     kind, code = dice.pick((8, 0), (8, 0), (8, 0), (3, 3), (3, 1), (11, 0), (13, 14))
     size = dice.pick(28, 56, 60, 84, dice.between(28, 1500), dice.between(500, 6000))
-    rate, pool = dice.strength(120, 2e6), _pool(scene)
+    rate, pool = scene.attack_rate(120), _pool(scene)
     pool = pool if pool > 1e4 else min(pool, rate / 10)
     crowd = scene.arrivals(ICMP, rate) if pool > 1e4 else scene.streams(ICMP, int(pool), rate / pool)
     crowd.connect(attackers(crowd, 10 * pool), kind, code)

@@ -147,7 +147,8 @@ def pool(scene: Scene) -> None:
 def transfers(scene: Scene) -> None:
     """Downloads, video, uploads and backups: long flows of full packets one way and bare ACKs the other."""
     dice = scene.dice
-    count, pace = dice.whole(4, 50_000), dice.between(20, 5000)
+    count = dice.whole(4, 50_000)
+    pace = dice.between(20, min(5000, 8e6 / count))  # Up to 100 Gbit/s in all.
     crowd = scene.streams(TCP, count, 1.5 * pace)
     crowd.outbound, upload = dice.chance(0.3), dice.chance(0.3)
     port, users = dice.pick(443, 80, dice.service_port()), count * dice.between(0.1, 10) + 1

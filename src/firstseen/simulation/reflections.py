@@ -33,7 +33,7 @@ SERVICES = {
 def amplification(scene: Scene, service: Service) -> None:
     dice = scene.dice
     packets = dice.pick(1, dice.between(1, service.most_packets + 0.01))
-    crowd = scene.arrivals(UDP, dice.strength(35, 2e6) / packets, 2 * packets)
+    crowd = scene.arrivals(UDP, scene.attack_rate(35) / packets, 2 * packets)
     few = dice.random.choice(dice.forged_ports(dice.whole(2, 30)), crowd.size)
     ports = dice.pick(
         dice.forged_ports(crowd.size), dice.forged_ports(crowd.size), few, dice.pick(80, dice.service_port())
@@ -61,7 +61,7 @@ def synack_reflection(scene: Scene) -> None:
     """Servers answer forged SYNs, and again if the target does not reset. Closed ports reset."""
     dice = scene.dice
     tries = dice.pick(1, 1, dice.whole(2, 6))
-    crowd = scene.arrivals(TCP, dice.strength(40, 2e6) / tries, tries)
+    crowd = scene.arrivals(TCP, scene.attack_rate(40) / tries, tries)
     services = dice.pick(80, 443, dice.service_port(), dice.mixture((80, 443, 22, 179, 8080), crowd.size))
     ports = dice.pick(dice.forged_ports(crowd.size), dice.forged_ports(crowd.size), dice.service_port())
     crowd.connect(attackers(crowd, dice.between(10, 1e6)), services, ports)

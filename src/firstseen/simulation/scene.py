@@ -16,6 +16,8 @@ EPOCH = 1_767_225_600 * SECOND
 TARGET = MAPPED_IPV4 | 0x0A00000A
 MTU = 1500
 _MAX_CONVERSATIONS = 20_000
+_FEWEST_SAMPLES = 10
+_FASTEST_LINK = 1.5e8
 
 Values = np.ndarray | float
 
@@ -34,6 +36,10 @@ class Scene:
     budget: float = 3000
     """About the most packets to write out for a crowd of short conversations."""
     crowds: list["Crowd"] = field(default_factory=list)
+
+    def attack_rate(self, slowest: float) -> float:
+        """Packets/s, from the least that the sensor can tell to a full link of 100 Gbit/s."""
+        return self.dice.strength(max(slowest, _FEWEST_SAMPLES * self.sampling), _FASTEST_LINK)
 
     def arrivals(self, protocol: int, rate: float, packets: float = 1, lifetime: float = 0) -> "Crowd":
         """Conversations that begin at a rate, each with about so many packets in the scene."""

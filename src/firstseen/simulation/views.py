@@ -12,6 +12,8 @@ from firstseen.simulation.scene import TARGET, Crowd, in_time_order
 
 VIEWS = ("two-way", "one-way", "sampled", "log")
 _WHOLE_SCENE = 1 << 41
+_MAX_UNDECLARED = 128
+"""Sampled more thinly without a word, a busy server is just what an unsampled sensor sees of a flood."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,9 @@ class View:
 
 def draw_view(name: str, dice: Dice) -> View:
     if name == "sampled":
-        return View(
-            dice.chance(0.5), dice.whole(4, dice.pick(40, 8192, 8192)), dice.chance(0.75), dice.chance(0.3)
-        )
+        sampling = dice.whole(4, dice.pick(40, 8192, 8192))
+        declared = sampling > _MAX_UNDECLARED or dice.chance(0.75)
+        return View(dice.chance(0.5), sampling, declared, dice.chance(0.3))
     if name == "log":
         return View(dice.chance(0.35), log=True, flags=dice.chance(0.65))
     return View(one_way=name == "one-way")

@@ -19,9 +19,10 @@ from firstseen.training.train import train
 
 SCENARIOS = {
     **dict.fromkeys(HEALTHY, 1200),
-    **dict.fromkeys(ATTACKS, 700),
+    **dict.fromkeys(ATTACKS, 800),
     **dict.fromkeys(("connection-flood", "http-flood", "slow-http"), 2000),
-    **dict.fromkeys(("syn-flood", "ack-flood", "udp-flood", "port-scan"), 3600),
+    **dict.fromkeys(("syn-flood", "port-scan"), 3600),
+    **dict.fromkeys(("ack-flood", "udp-flood"), 6000),
 }
 """Attacks with many forms and many healthy neighbours get the most."""
 _PARTIAL_VIEWS = ("one-way", "sampled")
