@@ -64,6 +64,9 @@ def check_traffic(content: bytes) -> None:
     flood = np.repeat(flows[-8:], 250)
     flood["src_low"] ^= np.arange(len(flood)) % 250
     flood["end"] = np.minimum(flood["end"], flood["start"] + 5 * SECOND)
+    # Judging every second of a flood that claims to last for days takes seconds, and finds nothing new.
+    for some in (batch.flows for batch in batches):
+        some["src_packets"][some["end"] - some["start"] > 3600 * SECOND] %= 300_000
     for incident in run(Pipeline(_model(), reading.sensors), [FlowBatch(flood), *batches]):
         json.dumps(incident.summary(), allow_nan=False)
 

@@ -18,7 +18,7 @@ from firstseen.api.teaching import class_name
 from firstseen.api.workspace import Workspace
 from firstseen.flows.decode import PACKET
 from firstseen.flows.meter import Meter
-from firstseen.flows.schema import FIRST, SECOND, UDP, FlowBatch
+from firstseen.flows.schema import FIRST, NO_PACKETS, SECOND, UDP, FlowBatch
 from firstseen.outputs.report import write_report
 from firstseen.pipeline.baseline import merge_loads
 from firstseen.pipeline.local import UsualLoad
@@ -224,11 +224,21 @@ def _(count, folder):
     [flow] = np.concatenate([batch.flows for batch in traffic.batches(traffic.syn_flood(1, 1))])
     flows, pipeline = np.full(count, flow), traffic.pipeline()
     flows["src_low"] += np.arange(count)
+    flows["marks"] |= NO_PACKETS
     flows["start"] = flows["end"] = flow["start"] + np.arange(count) * 20
     pipeline.feed_recorded(FlowBatch(flows))
     judged_early = pipeline.judged
     assert [incident.packets for incident in pipeline.finish()] == [count]
     return not judged_early
+
+
+@limit("Seconds in which one long record is judged", 1 << 17, slow=True)
+def _(count, folder):
+    flows = np.concatenate([batch.flows for batch in traffic.batches(traffic.syn_flood(1, 1))])
+    flows["end"], flows["src_packets"] = flows["start"] + (count - 1) * SECOND, 10_000 * count
+    run(pipeline := traffic.pipeline(), [FlowBatch(flows)])
+    assert pipeline.judged > count // 2
+    return pipeline.judged == count
 
 
 @limit("Rows of a baseline", 50_000)
