@@ -24,6 +24,13 @@ def test_a_closed_pipe_is_quiet_and_the_scan_is_still_recorded(tmp_path):
     assert Workspace().incidents.count() == 1
 
 
+def test_help_into_a_closed_pipe_is_no_failure():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as pipe, start("scan", "--help", stdout=pipe) as process:
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
 def test_ctrl_c_ends_a_scan_that_waits_for_input(tmp_path):
     with start("scan", "-", "--verdicts", tmp_path / "v.csv") as process:
         process.stdin.write(reflection(tmp_path / "capture").read_bytes())

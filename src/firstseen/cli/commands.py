@@ -4,6 +4,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 import firstseen
 from firstseen.errors import InputError
+from firstseen.outputs.terminal import out
 
 # Each is the function of that name in the file of that name, imported only when it is run.
 COMMANDS = {
@@ -39,6 +40,7 @@ def make_app(chosen: str = "") -> App:
         group_commands=Group("Options", sort_key=float("inf")),
         version=lambda: str(firstseen.__version__),
         default_parameter=Parameter(negative=()),
+        console=out,
         print_error=False,
         exit_on_error=False,
         suppress_keyboard_interrupt=False,
