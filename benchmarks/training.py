@@ -94,7 +94,9 @@ def main() -> int:
     parser.add_argument("--data", type=Path, default=os.environ.get("FIRSTSEEN_DATA", shared))
     parser.add_argument("--methods", default="default,stagewise,density,cascade,forest", help="also: sgan")
     parser.add_argument("--tenfold", default="default", help="those to train again on ten times the rows")
-    parser.add_argument("--sgan-epochs", type=int, help="add sgan, extrapolated from this many epochs")
+    parser.add_argument(
+        "--sgan-epochs", type=int, default=1, help="sgan is extrapolated from these. 0: no sgan"
+    )
     options = parser.parse_args()
     print("| Method | Training, s (target) | Rows scored a second (target) | Peak memory, MB (target) |")
     print("|---|--:|--:|--:|")

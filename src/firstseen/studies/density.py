@@ -81,7 +81,7 @@ def transfer(method: str, folder: Path, seed: int) -> Findings:
     findings.add(HOME, method, _nearest_scores(model, home))
     for name, table in later.items():
         met, test = split(binary(table), 2, seed)
-        updated, labelled, refused = (_learn_candidates if method == DEFAULT else _learn_outliers)(
+        updated, labelled, refused = (learn_candidates if method == DEFAULT else _learn_outliers)(
             model, known, met, seed
         )
         findings.add(EFFORT, method, {name: labelled})
@@ -107,7 +107,7 @@ def _learn_outliers(model: Model, known: Table, met: Table, seed: int) -> tuple[
     return model, len(outliers), refused
 
 
-def _learn_candidates(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
+def learn_candidates(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
     """As an analyst would: the largest candidates first, and then those of what is still unknown."""
     named = refused = 0
     for rounds_left in range(MAX_ROUNDS, 0, -1):
