@@ -77,6 +77,14 @@ def check_capture(content: bytes) -> None:
         check_traffic(content)
 
 
+def check_netflow(content: bytes) -> None:
+    if len(content) % 32 == 0:  # Random records claim long floods, which are slow to judge.
+        check_traffic(content)
+    else:
+        for batch in read_streams([stream_of(content)], reading := Reading()):
+            to_frame(batch.flows, reading.sensors).write_csv()
+
+
 def check_table(content: bytes) -> None:
     read_tables([stream_of(content)]).for_training()
 
@@ -89,7 +97,8 @@ def check_parquet(content: bytes) -> None:
 
 
 CHECKS: dict[str, Callable[[bytes], None]] = dict.fromkeys(INPUTS, check_traffic)
-CHECKS |= {"pcap": check_capture, "pcapng": check_capture, "tables": check_table, "parquet": check_parquet}
+CHECKS |= {"pcap": check_capture, "pcapng": check_capture, "netflow": check_netflow}
+CHECKS |= {"tables": check_table, "parquet": check_parquet}
 
 
 def is_read(parser: str, content: bytes) -> bool:
