@@ -11,6 +11,7 @@ from benchmarks import recordings as recorded
 from benchmarks.detection_scorecard import BACKGROUNDS, UNLISTED_PORT, names_at
 from benchmarks.processes import print_table
 from benchmarks.recordings import packets_of
+from benchmarks.simulated_scorecard import STUDY_SHARE
 from firstseen import Workspace
 from firstseen.errors import RefusedError
 from firstseen.flows.decode import PACKET
@@ -207,5 +208,5 @@ if __name__ == "__main__":
     with TemporaryDirectory() as name:
         isakmp(data, Path(name))
         baselines(data)
-        five_kinds(data, Path(name), simulated := simulate_rows())
+        five_kinds(data, Path(name), simulated := simulate_rows(STUDY_SHARE))
         harder_kinds(data, simulated)

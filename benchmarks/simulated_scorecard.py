@@ -22,6 +22,8 @@ from firstseen.simulation.views import VIEWS, View
 from firstseen.training.traffic import simulate_rows, train_traffic_model
 
 FOLDS = 6
+STUDY_SHARE = 1 / 3
+"""Models that leave kinds out are trained on this share of the scenarios, to save time."""
 FRESH_SEED = 2
 """Training uses seed 0, and settings were chosen on seed 1."""
 LARGE_PPS, LARGE_SECONDS = 100_000, 4
@@ -142,4 +144,4 @@ if __name__ == "__main__":
     attacks(options.each // 2, options.seed)
     heavily_sampled(options.each, options.seed)
     if options.left_out:
-        left_out(options.each // 2, simulate_rows())
+        left_out(options.each // 2, simulate_rows(STUDY_SHARE))

@@ -66,6 +66,19 @@ def test_a_syn_flood_that_copies_the_ports_of_linux_clients_is_named(rate, size)
     assert found(scan(flood)) == [("syn-flood", TARGET)]
 
 
+@pytest.mark.parametrize("one_in", [1, 1000, 10_000])
+@pytest.mark.parametrize(
+    ("name", "flood"),
+    [
+        ("udp-flood", lambda: packets(5000, 7, flow.UDP, (28, 1500), port=None)),
+        ("udp-flood", lambda: packets(5000, 7, flow.UDP, 1300, port=443)),
+        ("ack-flood", lambda: packets(5000, 7, flow.TCP, 1400, flow.ACK, port=443)),
+    ],
+)
+def test_forged_packets_do_not_pass_for_a_sample_of_streams(name, flood, one_in):
+    assert found(scan(flood(), sampling=one_in)) == [(name, TARGET)]
+
+
 def test_a_large_connection_flood_is_found_in_a_sample():
     flood = traffic.handshakes(packets(5000, 10, flow.TCP, 60, flow.SYN, senders=5))
     assert found(scan(traffic.sampled(flood, 100), sampling=100)) == [("connection-flood", TARGET)]

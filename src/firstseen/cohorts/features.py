@@ -21,7 +21,7 @@ TRAFFIC = Schema(
         "senders", "sender_spread", "sender_network_spread", "target_spread",
         "source_port_spread", "port_spread", "low_source_port_share", "ephemeral_source_port_share",
         "low_port_share", "ephemeral_port_share",
-        "new_share", "answered_share", "closed_share", "data_share", "fragmented_share",
+        "repeat_percent", "extra_packet_percent", "answered_share", "closed_share", "data_share", "fragmented_share",
         "percent_of_target_packets", "percent_of_target_flows", "percent_of_target_handshakes",
         "target_data_percent", "target_syn_percent", "target_midstream_percent", "target_sent_percent",
     ),
@@ -69,6 +69,7 @@ def _shape(flows: np.ndarray) -> dict[str, np.ndarray]:
     sizes = flows["src_bytes"] / np.where(flows["src_packets"] > 0, flows["src_packets"], np.nan)
     small, large = sample.quantiles(_as_ipv4(sizes, flows["dst_high"]), 0.1, 0.9)
     packets = np.minimum(flows["earlier_packets"].astype(float) + flows["src_packets"], 1000)
+    per_flow = np.expm1(np.log1p(packets).sum(axis=1) / sample.size)
     no_flags, no_packets = (sample.share(marks & mark) > 0.5 for mark in (flow.NO_FLAGS, flow.NO_PACKETS))
     reassembled = (sizes > 1500) & (flows["protocol"] != flow.TCP)
     fragmented = sample.share((marks & flow.FRAGMENTED != 0) | reassembled)
@@ -77,7 +78,9 @@ def _shape(flows: np.ndarray) -> dict[str, np.ndarray]:
         "sampling": flows["sampling"].max(axis=1),
         "small_packet_size": small,
         "size_spread": np.sqrt(1 - small / large),
-        "packets_per_flow": np.expm1(np.log1p(packets).sum(axis=1) / sample.size),
+        "packets_per_flow": per_flow,
+        # Thinly sampled conversations are seen twice now and then, and forged packets never.
+        "extra_packet_percent": np.clip(100 * per_flow - 100, 0, 100).round(2),
         "flow_age": np.minimum(sample.quantiles(flows["age"], 0.75)[0], 20),
         "senders": sample.distinct(senders),
         "sender_spread": sample.spread(senders),
@@ -110,8 +113,8 @@ def _size(windows: np.ndarray) -> dict[str, np.ndarray]:
         "packet_size": _as_ipv4(
             windows["bytes"] / np.where(packets > 0, packets, np.nan), windows["target_high"]
         ),
-        "new_share": windows["new_flows"] / windows["flow_seconds"],
         # The model takes logarithms, and in percent a rare thing stays apart from an absent one.
+        "repeat_percent": 100 - 100 * windows["new_flows"] / windows["flow_seconds"],
         "percent_of_target_packets": 100 * packets / received,
         "percent_of_target_flows": 100 * windows["flow_seconds"] / reports,
         "percent_of_target_handshakes": np.where(opens, np.minimum(handshakes, 100), np.nan),

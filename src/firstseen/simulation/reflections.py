@@ -42,11 +42,14 @@ def amplification(scene: Scene, service: Service) -> None:
     crowd.connect(reflectors, service.port, ports)
     # A reflector always gives the same answer, and some attacks find only one kind of reflector.
     # Where no healthy host hears much from the port, a reflection of any size is still that attack.
-    odd = service.port not in (53, 123) and dice.chance(0.3)
-    service = service._replace(sizes=(50, 2500)) if odd else service
+    if service.port not in (53, 123) and dice.chance(0.4):
+        service = service._replace(sizes=dice.pick((50, 2500), (dice.between(100, 700), 1500)))
     usual = dice.between(*service.sizes)
     sizes = dice.pick(
-        usual, usual * dice.each_between(0.85, 1.15, 256), dice.each_between(*service.sizes, 256)
+        usual,
+        usual * dice.each_between(0.85, 1.15, 256),
+        dice.each_between(*service.sizes, 256),
+        dice.random.uniform(*service.sizes, 256),
     )
     # A resolver's own answers are short too, so a DNS attack must be mostly of long ones.
     patched = dice.some(dice.pick(0, dice.random.uniform(0, 0.4 if service.port == 53 else 0.9)), 256)

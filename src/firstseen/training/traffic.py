@@ -19,9 +19,9 @@ from firstseen.training.train import train
 
 SCENARIOS = {
     **dict.fromkeys(HEALTHY, 1200),
-    **dict.fromkeys(ATTACKS, 800),
-    **dict.fromkeys(("connection-flood", "http-flood", "slow-http"), 2000),
-    **dict.fromkeys(("syn-flood", "port-scan"), 3600),
+    **dict.fromkeys(ATTACKS, 2000),
+    **dict.fromkeys(("icmp-flood", "fragment-flood", "smurf"), 800),
+    **dict.fromkeys(("syn-flood", "connection-flood", "port-scan"), 3600),
     **dict.fromkeys(("ack-flood", "udp-flood"), 6000),
 }
 """Attacks with many forms and many healthy neighbours get the most."""
@@ -55,14 +55,16 @@ def _simulate_one(number: int, planned: tuple[str, str, tuple[int, ...]]) -> lis
     ]
 
 
-def _planned() -> list[tuple[str, str, tuple[int, ...]]]:
-    planned = [one for kind, count in SCENARIOS.items() for one in plan([kind], count, SEED)]
-    further = (one for kind in HEALTHY for one in plan([kind], 3 * SCENARIOS[kind], SEED)[SCENARIOS[kind] :])
+def _planned(share: float) -> list[tuple[str, str, tuple[int, ...]]]:
+    counts = {kind: round(share * count) for kind, count in SCENARIOS.items()}
+    planned = [one for kind, count in counts.items() for one in plan([kind], count, SEED)]
+    further = (one for kind in HEALTHY for one in plan([kind], 3 * counts[kind], SEED)[counts[kind] :])
     return planned + [one for one in further if one[1] in _PARTIAL_VIEWS]
 
 
-def simulate_rows() -> Simulated:
-    planned = _planned()
+def simulate_rows(share: float = 1) -> Simulated:
+    """`share` is that of the built-in model's scenarios."""
+    planned = _planned(share)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         made = pool.map(_simulate_one, range(len(planned)), planned, chunksize=100)
         rows, *columns = zip(*(part for parts in made for part in parts), strict=True)
