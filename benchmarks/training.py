@@ -9,6 +9,7 @@ import os
 import resource
 import sys
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from multiprocessing import get_context
@@ -40,7 +41,7 @@ def measure(method: str, folder: Path, copies: int, sgan_epochs: int | None) -> 
     from firstseen.studies.methods import fit
 
     table = kdd_train(folder)
-    scored = table.rows
+    scored = table.rows[::10] if sgan_epochs else table.rows
     if copies > 1:
         table = table[np.tile(np.arange(len(table)), copies)]
         # Exact copies would be grouped as duplicates, which real rows are not.
@@ -57,20 +58,22 @@ def measure(method: str, folder: Path, copies: int, sgan_epochs: int | None) -> 
 
 
 def fit_short_sgan(table, epochs: int):
-    """The model, and the seconds that the recipe's other epochs would take at the pace of these."""
+    """The model, and the seconds that the rest of both GANs' steps would take at the pace of these."""
     from firstseen.training.recipes import build, load_recipe
     from firstseen.training.train import train
 
-    recipe, marks = load_recipe("sgan"), []
+    recipe, marks = load_recipe("sgan"), defaultdict(list)
 
     def mark(stage: str, done: int, total: int) -> None:
-        if stage == "Training the SGAN" and done:  # The first steps include compilation.
-            marks.append((time.perf_counter(), done / total))
+        if "GAN" in stage and done:  # The first steps include compilation.
+            marks[stage].append((time.perf_counter(), done / total))
 
-    short = replace(recipe, classifier=recipe.classifier | {"epochs": epochs})
+    part = epochs / build("classifier", recipe.classifier).epochs
+    oversampler = recipe.oversampler | {"steps": round(part * build("oversampler", recipe.oversampler).steps)}
+    short = replace(recipe, classifier=recipe.classifier | {"epochs": epochs}, oversampler=oversampler)
     model = train(table.rows, table.labels, short, progress=mark)
-    seconds, share = np.subtract(marks[-1], marks[0])
-    return model, seconds / share * (build("classifier", recipe.classifier).epochs / epochs - 1)
+    spans = (np.subtract(stage[-1], stage[0]) for stage in marks.values())
+    return model, sum(seconds / share for seconds, share in spans) * (1 / part - 1)
 
 
 def measure_alone(method: str, folder: Path, copies: int = 1, sgan_epochs: int | None = None) -> Figures:
