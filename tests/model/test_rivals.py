@@ -63,3 +63,10 @@ def test_sparing_sure_rows_the_network_changes_no_verdict():
     spared, asked = detector.judge(rows), always.judge(rows)
     assert (spared.probabilities != asked.probabilities).any()
     np.testing.assert_equal(spared.verdict, asked.verdict)
+
+
+def test_trees_of_a_large_table_grow_on_samples_and_still_name_its_classes(monkeypatch):
+    rows, labels = known(300)
+    monkeypatch.setattr("firstseen.training.forest.MAX_TREE_ROWS", len(rows) // 4)
+    detector, (fresh, truth) = train(rows, labels, small("default")), known(300, seed=1)
+    assert np.mean(detector.judge(fresh).verdict == truth) > 0.95
