@@ -87,9 +87,9 @@ def test_the_victims_own_answers_raise_nothing():
 
 
 def test_the_late_resets_of_a_connection_flood_belong_to_it():
-    syns = traffic.packets(500, 8, TCP, 60, SYN, senders=1)
+    syns = traffic.packets(500, 8, TCP, 60, SYN, senders=30)
     flood = together(traffic.handshakes(syns), then(syns, 5, 52, FIN | ACK, reply=True))
-    resets = traffic.packets(2000, 2, TCP, 40, RST | ACK, senders=1, start=100)
+    resets = traffic.packets(2000, 2, TCP, 40, RST | ACK, senders=30, start=100)
     assert found(scan(resets)) != []
     assert found(scan(flood, resets)) == [("connection-flood", TARGET)]
 
