@@ -50,7 +50,7 @@ def test_the_order_of_records_changes_nothing():
     assert rows[0].numbers.shape == (24, len(TRAFFIC.numeric))
 
 
-@pytest.mark.parametrize("seconds", [1800, 86_400])
+@pytest.mark.parametrize("seconds", [1800, 28_800])
 def test_a_long_record_is_spread_over_its_duration(seconds):
     flow = np.zeros(1, FLOW)
     flow[["end", "sampling"]] = (seconds * SECOND - 1, 1)

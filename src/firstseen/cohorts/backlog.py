@@ -14,7 +14,7 @@ MAX_PIECES = 1 << 19
 USUAL_PARTS = 3600
 PACKETS_PER_PART = 50
 """A longer record gets more parts, rather than pile more packets than this into one second."""
-MAX_PARTS = 1 << 17
+MAX_PARTS = 1 << 15
 END_OF_TIME = 1 << 42
 
 PIECE = np.dtype([("second", "i8"), ("record", "i4"), ("share", "f4")])
