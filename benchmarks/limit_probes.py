@@ -232,7 +232,7 @@ def _(count, folder):
     return not judged_early
 
 
-@limit("Seconds in which one long record is judged", 1 << 17, slow=True)
+@limit("Seconds in which one long record is judged", 1 << 15, slow=True)
 def _(count, folder):
     flows = np.concatenate([batch.flows for batch in traffic.batches(traffic.syn_flood(1, 1))])
     flows["end"], flows["src_packets"] = flows["start"] + (count - 1) * SECOND, 10_000 * count
