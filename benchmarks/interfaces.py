@@ -14,7 +14,7 @@ import statistics
 import subprocess
 import sys
 from collections import defaultdict
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -146,7 +146,7 @@ def traffic(folder, scale):
 
 def tables(folder, scale):
     write("known rows", TABLE_ROWS * scale, known := folder / "known.csv")
-    forest = "a random forest", partial(python, FOREST, known)
+    forest = "a random forest", cache(partial(python, FOREST, known))
     yield "`train`", command("train", known), forest
     yield "Python: `OpenSetClassifier`", python(FIT.format("firstseen.OpenSetClassifier()"), known), forest
     judge = partial(command, "scan", "--verdicts", folder / "verdicts.csv")
@@ -160,8 +160,9 @@ def tables(folder, scale):
         loading(READ_CSV, path),
     )
     write("known rows", max(TABLE_ROWS * scale / 10, 400), known)
+    one_forest = "a random forest", partial(python, FOREST, known)
     options = "--recipes", "default", "--withhold", "a", "--seeds", "1", "-o", folder / "compared"
-    yield "`compare`, on a tenth of the rows", command("compare", known, *options), forest
+    yield "`compare`, on a tenth of the rows", command("compare", known, *options), one_forest
 
 
 def stored(folder, scale):
