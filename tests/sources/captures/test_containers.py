@@ -27,7 +27,7 @@ CONTAINERS = {
     "pcapng in nanoseconds": pcapng(FRAMES, order=">", digits=9),
     "two link types": pcapng(MIXED, links=(1, 101)),
     "two sections": pcapng(FRAMES[:3]) + pcapng(FRAMES[3:], order=">"),
-    "gzip": gzip.compress(pcap(FRAMES)),
+    "gzip": gzip.compress(pcap(FRAMES), mtime=0),
     "bzip2": bz2.compress(pcap(FRAMES)),
     "xz": lzma.compress(pcapng(FRAMES)),
     "zstd": zstd.compress(pcap(FRAMES)),
