@@ -12,7 +12,16 @@ from firstseen.flows.addresses import to_address
 from firstseen.flows.community_id import community_id
 from firstseen.flows.schema import ICMP, ICMP6
 from firstseen.incidents.incident import Incident
-from firstseen.outputs.terminal import counted, make_table, out, paragraph, print_facts, printable, say
+from firstseen.outputs.terminal import (
+    counted,
+    make_table,
+    out,
+    paragraph,
+    print_facts,
+    printable,
+    say,
+    say_pieces,
+)
 from firstseen.outputs.wording import period, scaled, sentence, some_of
 from firstseen.rows import UNKNOWN
 
@@ -43,11 +52,11 @@ def _cells(it: Summary) -> list[str]:
 
 
 def _print_row(cells: Iterable[str], widths: list[int], styles: Iterable[str]) -> None:
-    line = Text()
+    pieces = []
     for number, (cell, width, style) in enumerate(zip(cells, widths, styles, strict=True)):
         gap = " " * (width - cell_len(cell))
-        line.append("  " * bool(number) + (cell + gap if number < _FIGURES else gap + cell), style)
-    out.print(line, soft_wrap=True)
+        pieces.append(("  " * bool(number) + (cell + gap if number < _FIGURES else gap + cell), style))
+    say_pieces(pieces)
 
 
 def _circumstances(it: Summary) -> str:

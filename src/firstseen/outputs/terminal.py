@@ -3,12 +3,13 @@
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.text import Text
+from rich.segment import Segment, Segments
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -47,12 +48,19 @@ def note(text: str, style: str = "dim") -> None:
 
 def say(text: str = "", style: str = "") -> None:
     """One line of results, which is never wrapped, so that it can be copied."""
-    out.print(printable(text), style=style, soft_wrap=True)
+    say_pieces([(text, style)])
+
+
+def say_pieces(pieces: Iterable[tuple[str, str]]) -> None:
+    """One line of texts, each with its style. Segments spare long lists the cost of layout."""
+    segments = [Segment(printable(text), out.get_style(style) if style else None) for text, style in pieces]
+    out.print(Segments([*segments, Segment.line()]), soft_wrap=True)
 
 
 def paragraph(text: str, indent: int = 0, style: str = "") -> None:
-    for line in Text(printable(text)).wrap(out, max(min(out.width, 100) - indent, 20), overflow="fold"):
-        say(" " * indent + line.plain.rstrip(), style)
+    width = max(min(out.width, 100) - indent, 20)
+    for line in textwrap.wrap(printable(text), width, break_on_hyphens=False) or [""]:
+        say(" " * indent + line, style)
 
 
 def counted(number: float, noun: str) -> str:
