@@ -18,7 +18,6 @@ from firstseen.flows.schema import FLOW, NO_PACKETS, join_records
 MAX_REMEMBERED_CELLS = 2 * WINDOW_SECONDS * MAX_CELLS_PER_SECOND
 _ORDERED_BACKLOG = 1 << 18
 _STEP = 1 << 16
-_THREADS = ThreadPoolExecutor(2)
 
 
 @kernel
@@ -151,10 +150,11 @@ class Cohorts:
 
     def _cells(self, flows: np.ndarray, pieces: np.ndarray) -> Iterator[Cells]:
         parts = stretches(pieces)
-        for_each = _THREADS.map if self._threaded and len(parts) > 1 else map
-        for cells, dropped in for_each(partial(summarise, flows, self.ordinary), parts):
-            self.dropped.update(dropped)
-            yield from cells
+        with ThreadPoolExecutor(2) as pool:  # It starts no thread until it is given work.
+            for_each = pool.map if self._threaded and len(parts) > 1 else map
+            for cells, dropped in for_each(partial(summarise, flows, self.ordinary), parts):
+                self.dropped.update(dropped)
+                yield from cells
 
     def close(self, before_second: int = END_OF_TIME) -> Iterator[Windows]:
         for flows, pieces, stop in self._backlog.take(before_second):

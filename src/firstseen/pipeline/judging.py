@@ -30,9 +30,8 @@ _thread_pools = cache(ThreadpoolController)
 
 def _ask(detector: Detector, windows: Windows) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each window's name, nearest class, novelty, and chance of being benign."""
-    with _thread_pools().limit(
-        limits=1, user_api="blas"
-    ):  # Its idle threads would spin on the reader's core.
+    # The idle threads of BLAS would spin on the reader's core.
+    with _thread_pools().limit(limits=1, user_api="blas"):
         verdicts = detector.judge(to_rows(windows.windows, windows.samples()))
     benign = verdicts.probabilities[:, detector.classes.index(BENIGN)]
     strange = verdicts.novelty > detector.threshold + STRANGE_BENIGN_MARGIN
