@@ -20,34 +20,34 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 model: .venv/installed
-	$(BIN)/python -m firstseen.training.traffic
+	$(BIN)/python -m firstseen.simulation.training
 
 scorecard: .venv/installed-bench
-	$(BIN)/python -m benchmarks.detection_scorecard --data $(DATA)
-	$(BIN)/python -m benchmarks.formats_scorecard --data $(DATA)
-	$(BIN)/python -m benchmarks.sensors_scorecard --data $(DATA)
-	$(BIN)/python -m benchmarks.learning_scorecard --data $(DATA)
-	$(BIN)/python -m benchmarks.simulated_scorecard --left-out
+	$(BIN)/python -m benchmarks.accuracy.detection_scorecard --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy.formats_scorecard --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy.sensors_scorecard --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy.learning_scorecard --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy.simulated_scorecard --left-out
 
 bench: .venv/installed-bench
-	$(BIN)/python -m benchmarks.captures
-	$(BIN)/python -m benchmarks.logs
-	$(BIN)/python -m benchmarks.interfaces
-	$(BIN)/python -m benchmarks.loop
-	$(BIN)/python -m benchmarks.service
-	$(BIN)/python -m benchmarks.cluster
-	$(BIN)/python -m benchmarks.training --data $(DATA)
+	$(BIN)/python -m benchmarks.speed.captures
+	$(BIN)/python -m benchmarks.speed.logs
+	$(BIN)/python -m benchmarks.speed.interfaces
+	$(BIN)/python -m benchmarks.speed.loop
+	$(BIN)/python -m benchmarks.speed.service
+	$(BIN)/python -m benchmarks.speed.cluster
+	$(BIN)/python -m benchmarks.speed.training --data $(DATA)
 
 fuzz: .venv/installed-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m benchmarks.fuzz
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m benchmarks.faults.fuzz
 
 faults: .venv/installed-dev
-	$(BIN)/python -m benchmarks.kills
-	unshare --map-root-user --mount $(BIN)/python -m benchmarks.full_disk
-	$(BIN)/python -m benchmarks.limits
+	$(BIN)/python -m benchmarks.faults.kills
+	unshare --map-root-user --mount $(BIN)/python -m benchmarks.faults.full_disk
+	$(BIN)/python -m benchmarks.faults.limits
 
 installs: .venv/installed-dev
-	benchmarks/installs.sh $(BIN)/uv $(OLDEST_PYTHON) $(NEWEST_PYTHON)
+	benchmarks/faults/installs.sh $(BIN)/uv $(OLDEST_PYTHON) $(NEWEST_PYTHON)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

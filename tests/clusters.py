@@ -5,8 +5,8 @@ from ipaddress import ip_address
 import numpy as np
 import pytest
 
-from benchmarks.local_cluster import LocalCluster
-from firstseen.api.scanning import Scanner, make_reading
+from benchmarks.speed.local_cluster import LocalCluster
+from firstseen.app.scanning import Scanner, make_reading
 from firstseen.flows.schema import SECOND
 from firstseen.simulation.capture_file import write_capture
 from firstseen.simulation.scene import EPOCH

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
+from firstseen.openset.training.recipes import Recipe, load_recipe
+from firstseen.openset.training.train import train
 from firstseen.rows import BENIGN, Rows, Schema
-from firstseen.training.recipes import Recipe, load_recipe
-from firstseen.training.train import train
 
 SCHEMA = Schema(
     "made",

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from firstseen.openset.training.recipes import load_recipe
+from firstseen.openset.training.train import train
 from firstseen.simulation.capture_file import write_capture
 from firstseen.simulation.demo import WS_DISCOVERY, placed, reflection_scene
 from firstseen.sources.tables.read import read_tables
-from firstseen.training.recipes import load_recipe
-from firstseen.training.train import train
 
 _CENTRES = {"normal": (10, 500, 1), "flood": (900, 60, 1), "drip": (10, 500, 4000), "bulk": (10, 9e5, 1)}
 

@@ -1,10 +1,10 @@
-"""The quick limits, from both sides. `python -m benchmarks.limits` tries the slow ones too."""
+"""The quick limits, from both sides. `python -m benchmarks.faults.limits` tries the slow ones too."""
 
 from pathlib import Path
 
 import pytest
 
-from benchmarks.limit_probes import LIMITS
+from benchmarks.faults.limit_probes import LIMITS
 
 
 @pytest.mark.parametrize("limit", [limit for limit in LIMITS if not limit.slow], ids=lambda limit: limit.name)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.cli.app import run
 from firstseen.cli.commands import make_app
 from firstseen.simulation.demo import demo_captures

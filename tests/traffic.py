@@ -4,12 +4,12 @@ from ipaddress import ip_address
 
 import numpy as np
 
+from firstseen.detection.builtin import builtin_model
 from firstseen.flows.addresses import to_halves
 from firstseen.flows.decode import PACKET
 from firstseen.flows.meter import Meter
 from firstseen.flows.schema import ACK, FIN, PSH, SECOND, SRC_DATA, SYN, TCP, UDP
-from firstseen.pipeline.builtin import builtin_model
-from firstseen.pipeline.pipeline import Pipeline, run
+from firstseen.pipeline import Pipeline, run
 from firstseen.simulation.scene import EPOCH, in_time_order
 
 TARGET = "203.0.113.10"

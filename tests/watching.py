@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.service.assembly import run_watch
 from firstseen.service.settings import Settings
 from firstseen.service.watch import Audience

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.cohorts.schema import WINDOW
 from firstseen.flows.schema import FLOW
 from firstseen.incidents.incident import Incident, Match, Vector

@@ -4,9 +4,9 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from firstseen.api.estimator import OpenSetClassifier
-    from firstseen.api.functions import read_flows, scan
-    from firstseen.api.workspace import Workspace
+    from firstseen.app.estimator import OpenSetClassifier
+    from firstseen.app.functions import read_flows, scan
+    from firstseen.app.workspace import Workspace
 
 __all__ = ["OpenSetClassifier", "Workspace", "read_flows", "scan"]
 
@@ -24,7 +24,7 @@ def __getattr__(name: str) -> object:
         return _import_module("importlib.metadata").version(__name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_import_module(f"firstseen.api.{_HOMES[name]}"), name)
+    return getattr(_import_module(f"firstseen.app.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.cli.app import run
 from firstseen.cli.commands import COMMANDS, make_app
 from firstseen.simulation.demo import demo_captures

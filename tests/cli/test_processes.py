@@ -7,7 +7,7 @@ import subprocess
 import sys
 from subprocess import PIPE
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from tests.samples import reflection
 
 

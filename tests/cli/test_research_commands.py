@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from firstseen.cli.app import run
-from firstseen.training import train as training
+from firstseen.openset.training import train as training
 
 MARKUP = "<script>flood"
 

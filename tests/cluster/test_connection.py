@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.local_cluster import LocalCluster
+from benchmarks.speed.local_cluster import LocalCluster
 from firstseen.cli.app import run
 from firstseen.cluster import connection, logs
 from firstseen.errors import InputError

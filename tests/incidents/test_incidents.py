@@ -4,10 +4,10 @@ from ipaddress import ip_network
 import numpy as np
 import pytest
 
+from firstseen.detection.local import LocalKnowledge
 from firstseen.flows.schema import ACK, FIN, ICMP, RST, SECOND, SYN, TCP
 from firstseen.incidents.episode import MAX_WINDOWS, RATE, add_rates
-from firstseen.pipeline.local import LocalKnowledge
-from firstseen.pipeline.pipeline import run
+from firstseen.pipeline import run
 from firstseen.simulation.capture_file import write_capture
 from firstseen.simulation.scene import EPOCH
 from tests import traffic

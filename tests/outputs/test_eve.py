@@ -4,7 +4,7 @@ from datetime import datetime
 from ipaddress import ip_address
 
 import firstseen
-from benchmarks import service_traffic as traffic
+from benchmarks.speed import service_traffic as traffic
 from firstseen.outputs.eve import eve_event
 from tests.workspaces import make_incident
 

@@ -1,5 +1,5 @@
-from benchmarks import service_traffic as traffic
-from firstseen.api.workspace import Workspace
+from benchmarks.speed import service_traffic as traffic
+from firstseen.app.workspace import Workspace
 from firstseen.service.keeper import apply_retention
 from firstseen.service.settings import Retention
 from tests.watching import eventually

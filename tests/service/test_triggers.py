@@ -1,8 +1,8 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
-from benchmarks import service_traffic as traffic
-from firstseen.api.workspace import Workspace
+from benchmarks.speed import service_traffic as traffic
+from firstseen.app.workspace import Workspace
 from firstseen.errors import RefusedError
 from firstseen.service.settings import Triggers
 from firstseen.service.triggers import Trigger, discover_and_learn

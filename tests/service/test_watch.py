@@ -9,9 +9,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import firstseen
-from benchmarks import service_traffic as traffic
 from benchmarks.processes import FIRSTSEEN
-from firstseen.api.workspace import Workspace
+from benchmarks.speed import service_traffic as traffic
+from firstseen.app.workspace import Workspace
 from firstseen.cli.app import run
 from firstseen.errors import InputError
 from firstseen.service.live import overload

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import firstseen
+from firstseen.detection.builtin import builtin_model, builtin_model_path
 from firstseen.flows.state import MALFORMED
-from firstseen.pipeline.builtin import builtin_model, builtin_model_path
 from firstseen.simulation import demo
 from firstseen.simulation.examples import examples, plan
 from firstseen.simulation.scenarios import ATTACKS, HEALTHY, simulate

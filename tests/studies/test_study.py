@@ -6,7 +6,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 
-from firstseen.model.fingerprints import fingerprints
+from firstseen.openset.fingerprints import fingerprints
 from firstseen.sources.tables.read import read_tables
 from firstseen.studies import datasets
 from firstseen.studies.study import Findings, Sheet, Study

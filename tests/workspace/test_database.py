@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import create_engine, event
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.errors import FirstseenError, InputError
 from firstseen.workspace import tables, upgrade
 from firstseen.workspace.database import UnavailableError

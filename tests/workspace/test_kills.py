@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from firstseen.api.workspace import Workspace
-from firstseen.pipeline.builtin import builtin_model
+from firstseen.app.workspace import Workspace
+from firstseen.detection.builtin import builtin_model
 from firstseen.workspace.lessons import Lesson
 from tests.workspaces import make_incident
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from firstseen.pipeline.local import Exemption, UsualLoad
+from firstseen.detection.local import Exemption, UsualLoad
 from firstseen.workspace.database import NotFoundError
 from tests.workspaces import make_incident
 

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from firstseen import Workspace, scan
-from firstseen.model.detector import Replay
-from firstseen.model.file import to_bytes
+from firstseen.openset.detector import Replay
+from firstseen.openset.file import to_bytes
 from firstseen.simulation.demo import demo_captures
 from firstseen.workspace.tables import REVISION, model_files
 from tests import samples

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.rows import Rows, Schema
 from firstseen.sources.tables.table import Table
 from firstseen.workspace.shares import fair_shares

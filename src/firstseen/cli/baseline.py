@@ -1,14 +1,14 @@
 """firstseen baseline"""
 
-from firstseen.api.scanning import Scanner, make_reading
-from firstseen.api.workspace import Workspace, learn_usual
+from firstseen.app.scanning import Scanner, make_reading
+from firstseen.app.workspace import Workspace, learn_usual
 from firstseen.cli.options import Flag, Inputs, Sampling, Since, Until, WorkspaceOption
 from firstseen.cli.reporting import account, announce, showing_progress
+from firstseen.detection.local import UsualLoad
 from firstseen.incidents.incident import Incident
 from firstseen.outputs.incidents import print_incidents
 from firstseen.outputs.teaching import cohort_words
 from firstseen.outputs.terminal import counted, make_table, out, paragraph, say
-from firstseen.pipeline.local import UsualLoad
 
 SHOWN_LOADS = 10
 

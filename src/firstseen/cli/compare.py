@@ -55,12 +55,12 @@ def compare(
     test
         Score these tables, and not a fifth of the input.
     """
+    from firstseen.openset.training.recipes import load_recipe
     from firstseen.outputs.grids import print_grids
     from firstseen.sources.tables.columns import Choices
     from firstseen.sources.tables.read import read_into, read_tables
     from firstseen.studies.comparison import Comparison, withheld_sets
     from firstseen.studies.records import record_comparison, require_empty
-    from firstseen.training.recipes import load_recipe
 
     require_empty(output)
     chosen = tuple(load_recipe(name.strip()) for name in recipes.split(","))

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from firstseen.api.scanning import Scanner
-from firstseen.api.workspace import Workspace
+from firstseen.app.scanning import Scanner
+from firstseen.app.workspace import Workspace
 from firstseen.cli.learn import print_learned, teaching
 from firstseen.cli.options import Flag, WorkspaceOption
 from firstseen.cli.reporting import announce

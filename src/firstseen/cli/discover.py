@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Schema, WorkspaceOption, protect_inputs
 from firstseen.cli.reporting import announce
 from firstseen.outputs.csv_files import write_csv

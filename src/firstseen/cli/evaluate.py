@@ -13,8 +13,8 @@ from firstseen.outputs.terminal import counted, note, say
 from firstseen.rows import BENIGN, UNKNOWN
 
 if TYPE_CHECKING:
-    from firstseen.model.detector import Detector
-    from firstseen.model.evaluation import Evaluation
+    from firstseen.openset.detector import Detector
+    from firstseen.openset.evaluation import Evaluation
     from firstseen.sources.tables.table import Table
 
 
@@ -44,7 +44,7 @@ def evaluate(
     report
         Also write an offline page with the confusion matrix, score histograms and ROC curve.
     """
-    from firstseen.model.evaluation import Evaluation
+    from firstseen.openset.evaluation import Evaluation
     from firstseen.outputs.evaluation import evaluation_charts, summary_grids
     from firstseen.outputs.figures import write_page
     from firstseen.outputs.grids import print_grids
@@ -76,9 +76,9 @@ def _model_and_table(
     label_column: str | None,
     benign_label: str | None,
 ) -> tuple[str, "Detector", "Table"]:
-    from firstseen.api.workspace import Workspace
+    from firstseen.app.workspace import Workspace
     from firstseen.cli.reporting import announce
-    from firstseen.model.file import load
+    from firstseen.openset.file import load
     from firstseen.sources.tables.columns import Choices
     from firstseen.sources.tables.read import read_into
 
@@ -109,7 +109,7 @@ def _model_and_table(
 
 
 def _summary(detector: "Detector", table: "Table", evaluation: "Evaluation") -> dict[str, Any]:
-    from firstseen.model.explanation import unlikely_features
+    from firstseen.openset.explanation import unlikely_features
 
     seen = int(detector.has_seen(table.rows).sum()) if len(detector.seen) else None
     summary = evaluation.summary()

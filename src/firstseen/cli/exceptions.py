@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.cli.options import WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.errors import InputError

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from firstseen.api.scanning import make_reading
+from firstseen.app.scanning import make_reading
 from firstseen.cli.options import Inputs, Sampling, Since, Until, WorkspaceOption, protect_inputs
 from firstseen.cli.reporting import account, showing_progress
 from firstseen.outputs.terminal import counted

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from firstseen.api.options import as_time
-from firstseen.api.workspace import Workspace
+from firstseen.app.options import as_time
+from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Flag, Since, Until, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.outputs.incidents import print_incident, print_incidents

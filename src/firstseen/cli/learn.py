@@ -6,13 +6,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from firstseen.api.teaching import CheckFailedError, Learned
-from firstseen.api.workspace import Workspace
+from firstseen.app.teaching import CheckFailedError, Learned
+from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Flag, WorkspaceOption
 from firstseen.cli.reporting import announce
+from firstseen.openset.training.parts import Progress
 from firstseen.outputs.teaching import print_check, print_exceptions
 from firstseen.outputs.terminal import counted, paragraph, progress_bar, say
-from firstseen.training.parts import Progress
 
 
 def learn(

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.cli.learn import teaching
 from firstseen.cli.options import Schema, WorkspaceOption, protect_inputs
 from firstseen.cli.reporting import announce

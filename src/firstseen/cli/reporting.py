@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.outputs.terminal import counted, note, progress_bar
 from firstseen.sources.inputs import list_files
 from firstseen.sources.reading import Reading

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Config, WorkspaceOption
 from firstseen.cli.reporting import announce
-from firstseen.outputs.rules.formats import RuleFormat, format_rules
-from firstseen.outputs.rules.plan import plan_rules
+from firstseen.mitigation.formats import RuleFormat, format_rules
+from firstseen.mitigation.plan import plan_rules
 from firstseen.outputs.terminal import note
 from firstseen.service.settings import load_settings
 

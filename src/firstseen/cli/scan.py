@@ -6,9 +6,9 @@ from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Literal
 
-from firstseen.api.options import as_networks
-from firstseen.api.scanning import Scanner, TableScan, TrafficScan, make_reading
-from firstseen.api.workspace import Workspace
+from firstseen.app.options import as_networks
+from firstseen.app.scanning import Scanner, TableScan, TrafficScan, make_reading
+from firstseen.app.workspace import Workspace
 from firstseen.cli.cluster_option import ClusterOption
 from firstseen.cli.options import Flag, Inputs, Own, Sampling, Since, Until, WorkspaceOption, protect_inputs
 from firstseen.cli.reporting import account, announce, showing_progress

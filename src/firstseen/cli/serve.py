@@ -3,7 +3,7 @@
 from ipaddress import ip_address
 from urllib.parse import urlencode
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Config, Flag, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.outputs.terminal import err, note, say
@@ -39,8 +39,8 @@ def serve(
         token = find_token(store)
         if show_token:
             return say(token)
-        from firstseen.service.console.app import make_app
-        from firstseen.service.console.server import address_of, listen, run_server
+        from firstseen.console.app import make_app
+        from firstseen.console.server import address_of, listen, run_server
 
         with listen(host, port) as listener:
             app = make_app(store, settings, token)

@@ -22,7 +22,7 @@ from firstseen.errors import InputError
 from firstseen.outputs.terminal import counted, say
 
 if TYPE_CHECKING:
-    from firstseen.training.recipes import Recipe
+    from firstseen.openset.training.recipes import Recipe
 
 
 def train(
@@ -57,13 +57,13 @@ def train(
     family
         For the cascade recipe: labels that belong together. May repeat.
     """
-    from firstseen.api.workspace import Workspace
+    from firstseen.app.workspace import Workspace
     from firstseen.cli.reporting import announce
-    from firstseen.model.file import save
+    from firstseen.openset.file import save
+    from firstseen.openset.training.recipes import load_recipe
+    from firstseen.openset.training.train import train as train_detector
     from firstseen.sources.tables.columns import Choices
     from firstseen.sources.tables.read import read_tables
-    from firstseen.training.recipes import load_recipe
-    from firstseen.training.train import train as train_detector
 
     require_writable(inputs, output)
     chosen = load_recipe(recipe)

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 from rich.text import Text
 
-from firstseen.api.options import parse_sampling
-from firstseen.api.workspace import Workspace
+from firstseen.app.options import parse_sampling
+from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Config, Flag, Own, Sampling, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.outputs.incidents import incident_line

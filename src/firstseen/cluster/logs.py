@@ -15,7 +15,7 @@ from firstseen.cluster.handover import Handover, PartCohorts
 from firstseen.cluster.part_reading import PartReading
 from firstseen.cluster.summary import Summariser, Summary, Terms
 from firstseen.flows.schema import FlowBatch
-from firstseen.pipeline.pipeline import recorded_steps
+from firstseen.pipeline import recorded_steps
 from firstseen.sources.captures.taps import Taps
 from firstseen.sources.reading import Reading
 

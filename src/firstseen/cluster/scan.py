@@ -15,7 +15,7 @@ from firstseen.cohorts.schema import WINDOW_SECONDS, Cells
 from firstseen.cohorts.windows import Windows
 from firstseen.incidents.incident import Incident
 from firstseen.incidents.tracker import Judged
-from firstseen.pipeline.pipeline import Pipeline, in_order, run
+from firstseen.pipeline import Pipeline, in_order, run
 from firstseen.sources.inputs import read_streams
 from firstseen.sources.reading import Reading
 

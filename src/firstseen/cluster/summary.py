@@ -12,13 +12,13 @@ from firstseen.cluster.part_reading import PartReading
 from firstseen.cluster.pruning import prune
 from firstseen.cohorts.schema import WINDOW_SECONDS
 from firstseen.cohorts.windows import Windows
+from firstseen.detection.judging import judge, verdict_columns
+from firstseen.detection.limits import Limits
+from firstseen.detection.local import LocalKnowledge
 from firstseen.flows.schema import FlowBatch
 from firstseen.incidents.tracker import Judged
-from firstseen.model.detector import Detector
-from firstseen.pipeline.judging import judge, verdict_columns
-from firstseen.pipeline.limits import Limits
-from firstseen.pipeline.local import LocalKnowledge
-from firstseen.pipeline.pipeline import recorded_steps
+from firstseen.openset.detector import Detector
+from firstseen.pipeline import recorded_steps
 from firstseen.rows import BENIGN, UNKNOWN
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from firstseen.model.evaluation import Evaluation, roc_curve
+from firstseen.openset.evaluation import Evaluation, roc_curve
 from firstseen.outputs.figures import Figure, Grid, Lines, histograms
 from firstseen.rows import BENIGN
 

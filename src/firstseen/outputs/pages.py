@@ -13,8 +13,8 @@ from firstseen.flows.addresses import Network, protocol_name, to_address
 from firstseen.flows.schema import ICMP, ICMP6, SCTP, TCP, UDP, FlowRecord
 from firstseen.flows.state import STATE_NAMES
 from firstseen.incidents.incident import Incident, to_datetime
-from firstseen.outputs.rules.formats import RULE_FORMATS, format_rules
-from firstseen.outputs.rules.plan import plan_rules
+from firstseen.mitigation.formats import RULE_FORMATS, format_rules
+from firstseen.mitigation.plan import plan_rules
 from firstseen.outputs.wording import clock, duration, scaled
 
 ASSETS = Path(__file__).with_name("assets")

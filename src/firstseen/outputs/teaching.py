@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
+from firstseen.detection.local import Exemption, UsualLoad
 from firstseen.flows.addresses import protocol_name
 from firstseen.outputs.terminal import counted, make_table, out, paragraph, print_facts, printable, say
 from firstseen.outputs.wording import clock, sentence, some_of
-from firstseen.pipeline.local import Exemption, UsualLoad
 from firstseen.workspace.candidates import Candidate
 from firstseen.workspace.local import StoredException
 from firstseen.workspace.versions import Version

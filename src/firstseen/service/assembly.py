@@ -10,10 +10,10 @@ from itertools import count
 from pathlib import Path
 from threading import Event
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.errors import InputError
-from firstseen.model.detector import Detector
-from firstseen.pipeline.pipeline import Pipeline, run
+from firstseen.openset.detector import Detector
+from firstseen.pipeline import Pipeline, run
 from firstseen.service.alerts.channels import Sender, SyslogSender, WebhookSender
 from firstseen.service.alerts.courier import Courier
 from firstseen.service.health import WatchHealth

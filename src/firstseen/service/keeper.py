@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
+from firstseen.detection.local import LocalKnowledge
 from firstseen.incidents.incident import SEVERITIES, Incident
-from firstseen.model.detector import Detector
-from firstseen.pipeline.local import LocalKnowledge
+from firstseen.openset.detector import Detector
 from firstseen.service.health import HEARTBEAT_SECONDS, QueueHealth, WatchHealth
 from firstseen.service.settings import Retention, Settings
 from firstseen.service.spool import MAX_ITEMS, Spool

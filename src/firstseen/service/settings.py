@@ -17,7 +17,7 @@ from pydantic import (
     ValidationError,
 )
 
-from firstseen.api.options import MAX_SAMPLING
+from firstseen.app.options import MAX_SAMPLING
 from firstseen.errors import InputError
 from firstseen.flows.addresses import Network
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 
 VARIABLE = "FIRSTSEEN_TOKEN"
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.errors import FirstseenError
 from firstseen.flows.schema import SECOND
 from firstseen.outputs.terminal import counted

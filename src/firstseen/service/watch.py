@@ -9,7 +9,7 @@ from queue import Empty
 from firstseen.errors import InputError
 from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.incidents.incident import Incident
-from firstseen.pipeline.pipeline import Pipeline
+from firstseen.pipeline import Pipeline
 from firstseen.service.alerts.courier import Courier
 from firstseen.service.events import Event, News
 from firstseen.service.health import WatchHealth

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from firstseen.discovery.discover import Discovery, discover
-from firstseen.model.detector import Detector
+from firstseen.openset.detector import Detector
+from firstseen.openset.discovery.discover import Discovery, discover
 from firstseen.rows import UNKNOWN
 from firstseen.sources.tables.table import Table
 from firstseen.studies.methods import Model

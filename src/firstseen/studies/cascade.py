@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from firstseen.openset.training.recipes import Recipe, load_recipe
 from firstseen.rows import BENIGN
 from firstseen.sources.tables.table import Table
 from firstseen.studies.datasets import kdd_test, kdd_train, split
 from firstseen.studies.methods import DEFAULT, FOREST, evaluate, fit
 from firstseen.studies.study import Findings, Sheet, Study
-from firstseen.training.recipes import Recipe, load_recipe
 
 _MODELS = {
     "single": (99.16, 99.12, 160),

@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 
 from firstseen.errors import InputError
-from firstseen.model.detector import Detector
-from firstseen.model.evaluation import Evaluation
+from firstseen.openset.detector import Detector
+from firstseen.openset.evaluation import Evaluation
+from firstseen.openset.training.recipes import Recipe, load_recipe
+from firstseen.openset.training.update import fine_tune, learn
 from firstseen.rows import BENIGN
 from firstseen.sources.tables.labels import spelling
 from firstseen.sources.tables.table import Table
 from firstseen.studies.analyst import flagged, lessons_from, name_candidates
 from firstseen.studies.datasets import only, split, without
 from firstseen.studies.methods import FOREST, Model, evaluate, fit, fit_recipe
-from firstseen.training.recipes import Recipe, load_recipe
-from firstseen.training.update import fine_tune, learn
 
 FINE_TUNING, RETRAINING = "fine-tuning", "retraining"
 BASELINES = (FOREST, FINE_TUNING, RETRAINING)

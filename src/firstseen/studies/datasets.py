@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from firstseen.errors import InputError
+from firstseen.openset.training.splits import assign_folds, group_numbers
 from firstseen.rows import BENIGN
 from firstseen.sources.tables.columns import Choices
 from firstseen.sources.tables.read import read_tables
 from firstseen.sources.tables.table import Table
-from firstseen.training.splits import assign_folds, group_numbers
 
 DDOS_2019 = (
     "DNS",

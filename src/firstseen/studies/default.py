@@ -4,14 +4,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from firstseen.model.evaluation import Evaluation, share
+from firstseen.openset.evaluation import Evaluation, share
+from firstseen.openset.training.recipes import load_recipe
 from firstseen.rows import BENIGN, UNKNOWN
 from firstseen.sources.tables.table import Table
 from firstseen.studies import cascade, datasets, density, sgan, stagewise
 from firstseen.studies.datasets import only, split, without
 from firstseen.studies.methods import DEFAULT, FOREST, evaluate, fit
 from firstseen.studies.study import Findings, Sheet, Study
-from firstseen.training.recipes import load_recipe
 
 DOS_TOOLS = ("DoS GoldenEye", "DoS Hulk", "DoS Slowhttptest", "DoS Slowloris", "DDoS")
 FAMILIES = ("probe", "r2l", "u2r")

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from firstseen.model.detector import Detector
-from firstseen.model.evaluation import binary_scores, share
-from firstseen.model.explanation import density_gate
+from firstseen.openset.detector import Detector
+from firstseen.openset.evaluation import binary_scores, share
+from firstseen.openset.explanation import density_gate
+from firstseen.openset.training.update import learn
 from firstseen.outputs.figures import Figure, Radar, histograms
 from firstseen.rows import BENIGN, UNKNOWN
 from firstseen.sources.tables.table import Table
@@ -15,7 +16,6 @@ from firstseen.studies.analyst import flagged, lessons_from, name_candidates
 from firstseen.studies.datasets import binary, ddos_2019, only, original_2017, sample_of, split
 from firstseen.studies.methods import DEFAULT, FOREST, Model, fit
 from firstseen.studies.study import Findings, Sheet, Study
-from firstseen.training.update import learn
 
 RECIPE = "density"
 MAX_CANDIDATES = 20

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from firstseen.model.calibration import Tail
-from firstseen.model.detector import Detector, Verdicts
-from firstseen.model.encoding import Encoder
-from firstseen.model.evaluation import Evaluation
+from firstseen.openset.calibration import Tail
+from firstseen.openset.detector import Detector, Verdicts
+from firstseen.openset.encoding import Encoder
+from firstseen.openset.evaluation import Evaluation
+from firstseen.openset.training.encoding import Encoding
+from firstseen.openset.training.recipes import Recipe, load_recipe
+from firstseen.openset.training.splits import group_numbers
+from firstseen.openset.training.train import train
 from firstseen.rows import UNKNOWN, Rows
 from firstseen.sources.tables.table import Table
-from firstseen.training.encoding import Encoding
-from firstseen.training.recipes import Recipe, load_recipe
-from firstseen.training.splits import group_numbers
-from firstseen.training.train import train
 
 DEFAULT = "default"
 FOREST = "forest"

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from firstseen.errors import InputError
-from firstseen.model.evaluation import share
-from firstseen.model.fingerprints import fingerprints
+from firstseen.openset.evaluation import share
+from firstseen.openset.fingerprints import fingerprints
 from firstseen.outputs.csv_files import csv_writer, write_csv
 from firstseen.outputs.figures import Figure, write_page
 from firstseen.sources.tables.table import Table

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from firstseen.model.evaluation import binary_scores
+from firstseen.openset.evaluation import binary_scores
+from firstseen.openset.training.recipes import Recipe, load_recipe
 from firstseen.rows import BENIGN
 from firstseen.studies.datasets import kdd_test, kdd_train
 from firstseen.studies.methods import DEFAULT, FOREST, fit
 from firstseen.studies.study import Findings, Sheet, Study
-from firstseen.training.recipes import Recipe, load_recipe
 
 RECIPE = "sgan"
 BUDGETS = (0.001, 0.003, 0.01, 0.02, 0.03, 0.05)

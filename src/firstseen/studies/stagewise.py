@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from firstseen.discovery.discover import Discovery
-from firstseen.model.detector import Detector
-from firstseen.model.evaluation import share
+from firstseen.openset.detector import Detector
+from firstseen.openset.discovery.discover import Discovery
+from firstseen.openset.evaluation import share
+from firstseen.openset.training.recipes import load_recipe
+from firstseen.openset.training.update import learn
 from firstseen.rows import BENIGN, UNKNOWN
 from firstseen.sources.tables.table import Table
 from firstseen.studies.analyst import Named, flagged, lessons_from, name_candidates
 from firstseen.studies.datasets import kdd_test, kdd_train, only, split
 from firstseen.studies.methods import DEFAULT, FOREST, Model, evaluate, fit, fit_recipe
 from firstseen.studies.study import Findings, Sheet, Study
-from firstseen.training.recipes import load_recipe
-from firstseen.training.update import learn
 
 RECIPE = "stagewise"
 KNOWN = (BENIGN, "neptune", "back")

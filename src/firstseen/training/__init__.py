@@ -1,1 +1,1 @@
-"""Fitting and updating models."""
+"""The parts of the papers' methods that are public on their own."""

@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, select
 
+from firstseen.detection.local import Exemption, UsualLoad
 from firstseen.incidents.incident import to_datetime
-from firstseen.pipeline.local import Exemption, UsualLoad
 from firstseen.workspace.database import Database, NotFoundError
 from firstseen.workspace.evidence import vector_key
 from firstseen.workspace.packing import as_id, free_id, wall_time

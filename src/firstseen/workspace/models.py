@@ -9,9 +9,9 @@ from sqlalchemy import Row, func, select
 
 from firstseen.errors import InputError
 from firstseen.incidents.incident import to_datetime
-from firstseen.model import file
-from firstseen.model.check import Check
-from firstseen.model.detector import Detector
+from firstseen.openset import file
+from firstseen.openset.check import Check
+from firstseen.openset.detector import Detector
 from firstseen.workspace import tables
 from firstseen.workspace.database import Database, NotFoundError
 from firstseen.workspace.lessons import LessonStore

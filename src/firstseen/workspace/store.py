@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+from firstseen.detection.local import LocalKnowledge
 from firstseen.flows.addresses import Network
-from firstseen.pipeline.local import LocalKnowledge
 from firstseen.workspace.candidates import CandidateStore
 from firstseen.workspace.database import Database, make_private_folder
 from firstseen.workspace.incidents import IncidentStore

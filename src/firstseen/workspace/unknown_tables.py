@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from firstseen.model.fingerprints import fingerprints
+from firstseen.openset.fingerprints import fingerprints
 from firstseen.rows import Rows
 from firstseen.sources.tables.table import Table
 from firstseen.workspace.database import Database

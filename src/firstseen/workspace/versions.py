@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
-from firstseen.model.detector import Detector
-from firstseen.pipeline.builtin import builtin_model, builtin_model_path
+from firstseen.detection.builtin import builtin_model, builtin_model_path
+from firstseen.openset.detector import Detector
 from firstseen.workspace.unknown_traffic import TRAFFIC
 
 BUILT_IN = 0

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import firstseen
-from benchmarks import service_traffic as traffic
-from firstseen.api.workspace import Workspace
+from benchmarks.speed import service_traffic as traffic
+from firstseen.app.workspace import Workspace
 from firstseen.service.live.bookmark import Bookmark
 from firstseen.service.live.follow import Follower
 

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from benchmarks.processes import FIRSTSEEN
-from firstseen.api.workspace import Workspace
+from firstseen.app.workspace import Workspace
 from firstseen.errors import InputError
 from firstseen.workspace.watches import WatchStore
 

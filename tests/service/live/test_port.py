@@ -5,7 +5,7 @@ import pytest
 
 import firstseen
 from benchmarks import export_datagrams as exports
-from benchmarks import service_traffic as traffic
+from benchmarks.speed import service_traffic as traffic
 from firstseen.errors import InputError
 from tests.watching import free_port
 

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from benchmarks import export_datagrams as build
-from benchmarks import second_opinions, sensors
+from benchmarks.accuracy import second_opinions, sensors
 from benchmarks.export_datagrams import EXPORTER, FLOW_FIELDS, udp_packet
 from firstseen.sources.exports import captured
 from firstseen.sources.inputs import read_inputs

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from benchmarks import second_opinions, sensors
+from benchmarks.accuracy import second_opinions, sensors
 from benchmarks.export_datagrams import udp_packet, write_capture
 from firstseen.errors import InputError
 from firstseen.sources.inputs import read_inputs

@@ -1,0 +1,212 @@
+"""Discovery, learning and baselines on the public recordings."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.accuracy import recordings as recorded
+from benchmarks.accuracy.detection_scorecard import BACKGROUNDS, UNLISTED_PORT, names_at
+from benchmarks.accuracy.recordings import packets_of
+from benchmarks.accuracy.simulated_scorecard import STUDY_SHARE
+from benchmarks.processes import print_table
+from firstseen import Workspace
+from firstseen.app.baseline import learn_baseline
+from firstseen.detection.builtin import builtin_model
+from firstseen.detection.local import LocalKnowledge
+from firstseen.errors import RefusedError
+from firstseen.flows.decode import PACKET
+from firstseen.flows.schema import SECOND, SRC_DATA, UDP
+from firstseen.openset.training.update import fine_tune
+from firstseen.pipeline import Pipeline
+from firstseen.rows import UNKNOWN, Rows
+from firstseen.simulation.scene import EPOCH, in_time_order
+from firstseen.simulation.training import Simulated, simulate_rows, train_traffic_model
+from firstseen.simulation.variation import vary
+
+WITHHELD = (
+    "dns-amplification",
+    "snmp-amplification",
+    "ssdp-amplification",
+    "udp-flood",
+    "isakmp-amplification",
+)
+"""The recorded kinds over UDP. The others are closer to healthy traffic, and are shown apart."""
+HARDER = ("syn-flood", "synack-reflection", "icmp-flood", "connection-flood", "http-flood", "slow-http")
+ELSEWHERE = "198.51.100.7"
+
+
+def results(recordings, detector):
+    return {
+        one.name: names_at(one.target, recorded.scan(packets_of(one.path), detector=detector))
+        for one in recordings
+    }
+
+
+def isakmp(data, folder):
+    recordings = recorded.attack_recordings(data)
+    [taught] = [one for one in recordings if "isakmp" in one.name]
+    others = [one for one in recordings if one != taught]
+    first, second = np.array_split(packets_of(taught.path), 2)
+    second = recorded.stretched(
+        recorded.readdressed(second, *map(recorded.low_half, (taught.target, ELSEWHERE))), 50
+    )
+    with Workspace(folder / "isakmp") as workspace:
+        [incident] = workspace.incidents.record(recorded.scan(first))
+        workspace.learn(incident.id, "isakmp-amplification")
+        detector = workspace.models.active().detector
+    before, after = results(others, builtin_model()), results(others, detector)
+    rows = [
+        [name, ", ".join(names_at(ELSEWHERE, recorded.scan(packets, detector=detector))) or "nothing"]
+        for name, packets in (
+            ("The second half, at another target and 50 times slower", second),
+            ("The same from yet another port", recorded.from_other_port(second, UNLISTED_PORT)),
+        )
+    ]
+    rows.append(
+        [
+            "Other recordings that keep their result",
+            f"{sum(before[name] == after[name] for name in before)} of {len(others)}",
+        ]
+    )
+    print_table("After teaching the first half of the ISAKMP recording", ["", "Result"], rows)
+
+
+def _discovered(data, withheld, workspace):
+    """Scans the withheld recordings amid benign traffic. Gives the candidates, and the true kinds."""
+    truth, detector = {}, workspace.models.active().detector
+    for day, one in enumerate(withheld):
+        benign = packets_of(data / "captures" / "benign" / BACKGROUNDS[day % len(BACKGROUNDS)])
+        for incident in workspace.incidents.record(
+            recorded.scan(recorded.laid_over(packets_of(one.path), benign, one.target), detector=detector)
+        ):
+            truth[incident.id] = (one.attack if incident.target == one.target else "other"), incident
+    candidates = workspace.discover()
+    return [
+        (candidate, [truth[identifier] for identifier in candidate.incidents]) for candidate in candidates
+    ], truth
+
+
+def _retrained(simulated, lessons):
+    rows = Rows.concatenate([simulated.rows, *(rows for rows, _ in lessons.values())])
+    labels = np.concatenate(
+        [simulated.labels, *(np.full(len(rows), name) for name, (rows, _) in lessons.items())]
+    )
+    groups = [
+        simulated.scenarios,
+        *(groups + 10**6 * (1 + index) for index, (_, groups) in enumerate(lessons.values())),
+    ]
+    return train_traffic_model(Simulated(rows, labels, np.concatenate(groups), labels))
+
+
+def five_kinds(data, folder, simulated):
+    simulated = simulated.without(list(WITHHELD))
+    recordings = [
+        one._replace(attack=WITHHELD[-1]) if one.attack == UNKNOWN else one
+        for one in recorded.attack_recordings(data)
+    ]
+    withheld = [one for one in recordings if one.attack in WITHHELD]
+    others = [one for one in recordings if one not in withheld]
+    start, rows, lessons, seconds = train_traffic_model(simulated), [], {}, Counter()
+    with Workspace(folder / "five") as workspace:
+        workspace.models.add(start, "trained without five kinds")
+        candidates, truth = _discovered(data, withheld, workspace)
+        print_table(
+            "Scanned without the five kinds",
+            ["Kind", "Called"],
+            [[kind, one.attack] for kind, one in truth.values()],
+        )
+        for candidate, members in candidates:
+            name, count = Counter(kind for kind, _ in members).most_common(1)[0]
+            began, outcome = time.perf_counter(), "learned"
+            try:
+                workspace.learn(candidate.id, name)
+            except RefusedError as refusal:
+                outcome = str(refusal)
+            seconds["learn"] += time.perf_counter() - began
+            rows.append([name, candidate.size, f"{count / len(members):.2f}", outcome])
+            lessons[name] = vary(
+                [(vector.windows, vector.sample) for _, one in members for vector in one.vectors], 0
+            )
+        models = {"learn": workspace.models.active().detector, "Plain fine-tuning": start}
+    print_table("Candidates", ["Mostly", "Size", "Purity, by incident", "Lesson"], rows)
+
+    began = time.perf_counter()
+    for name, (lesson, _) in lessons.items():
+        models["Plain fine-tuning"] = fine_tune(models["Plain fine-tuning"], lesson, name)[0]
+    seconds["Plain fine-tuning"], began = time.perf_counter() - began, time.perf_counter()
+    models["Retraining from scratch"] = _retrained(simulated, lessons)
+    seconds["Retraining from scratch"], before, rows = time.perf_counter() - began, results(others, start), []
+    for method, detector in models.items():
+        after = results(recordings, detector)
+        named = sum(after[one.name] == {one.attack} for one in withheld)
+        kept = sum(after[name] == before[name] for name in before)
+        rows.append(
+            [method, f"{named} of {len(withheld)}", f"{kept} of {len(others)}", f"{seconds[method]:.0f} s"]
+        )
+    print_table(
+        "After the lessons",
+        ["Method", "Withheld kinds named", "Other recordings unchanged", "Time in all"],
+        rows,
+    )
+
+
+def harder_kinds(data, simulated):
+    recordings = [one for one in recorded.attack_recordings(data) if one.attack in HARDER]
+    called = results(recordings, train_traffic_model(simulated.without(list(HARDER))))
+    rows = [[name, ", ".join(names) or "nothing"] for name, names in called.items()]
+    print_table("Scanned without six kinds that have healthy neighbours", ["Recording", "Called"], rows)
+
+
+def _with_baseline(usual, later):
+    loads, _ = learn_baseline(recorded.batches_of(usual), Pipeline(builtin_model(), ["capture"]))
+    scans = (recorded.scan(later, local=local) for local in (None, LocalKnowledge(baseline=loads)))
+    return [
+        ", ".join(f"{found.attack} at {found.target}" for found in incidents) or "nothing"
+        for incidents in scans
+    ]
+
+
+def _meter_readings(start):
+    """Simulated, and a kind that the simulator lacks: 4,000 meters answer a CoAP poller."""
+    random, count = np.random.default_rng(start), 24_000
+    packets = np.zeros(count, PACKET)
+    packets["time"] = EPOCH + (start + np.sort(random.uniform(0, 60, count))) * SECOND
+    packets["src_low"], packets["dst_low"] = (
+        recorded.low_half("100.64.0.0") + 977 * random.integers(4000, size=count),
+        recorded.low_half(ELSEWHERE),
+    )
+    packets["src_port"], packets["dst_port"] = 5683, random.integers(40_000, 60_000, count)
+    packets["protocol"], packets["length"], packets["marks"] = UDP, random.integers(200, 600, count), SRC_DATA
+    return in_time_order([packets])
+
+
+def baselines(data):
+    slow = packets_of(data / "captures" / "attacks" / "ssdp-amplification-slow.pcap.gz")
+    rows = [
+        [
+            "Slow SSDP, baseline from its first 50 s",
+            *_with_baseline(slow[slow["time"] < slow["time"][0] + 50 * SECOND], slow),
+        ],
+        [
+            "Simulated: a CoAP poller, seen one way",
+            *_with_baseline(_meter_readings(0), _meter_readings(3600)),
+        ],
+    ]
+    halves = [np.array_split(packets_of(path), 2) for path in recorded.benign_captures(data)]
+    alarms = np.sum([[result != "nothing" for result in _with_baseline(*pair)] for pair in halves], axis=0)
+    rows.append(
+        [f"Second halves of {len(halves)} benign captures that alert, baseline from the first", *alarms]
+    )
+    print_table("Baselines", ["", "Without", "With"], rows)
+
+
+if __name__ == "__main__":
+    data = recorded.data_folder(__doc__)
+    with TemporaryDirectory() as name:
+        isakmp(data, Path(name))
+        baselines(data)
+        five_kinds(data, Path(name), simulated := simulate_rows(STUDY_SHARE))
+        harder_kinds(data, simulated)

@@ -1,0 +1,74 @@
+"""Times whole scans of simulated flow logs beside pandas merely loading them: `python -m benchmarks.speed.logs`."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from benchmarks.processes import FIRSTSEEN, Run, apart, best, print_table
+from benchmarks.speed.log_inputs import write_eve, write_netflow, write_zeek
+
+
+def scan(path: Path, repeats: int) -> Run:
+    result = best([FIRSTSEEN, "scan", path, "--format", "json", "--no-record"], repeats)
+    if not any(json.loads(line)["attack"] == "syn-flood" for line in result.output.splitlines()):
+        raise SystemExit(f"the scan of {path.name} missed its flood")
+    return result
+
+
+class Case(NamedTuple):
+    name: str
+    write: Callable[[Path, int], None]
+    pandas: str | None
+
+
+CASES = (
+    Case("Zeek TSV", write_zeek, "pandas.read_csv(sys.argv[1], sep='\\t', skiprows=3, header=None)"),
+    Case("EVE", write_eve, "sum(map(len, pandas.read_json(sys.argv[1], lines=True, chunksize=100_000)))"),
+    Case("NetFlow v9", write_netflow, None),
+)
+
+
+def measure(case: Case, rows: int, repeats: int) -> list[str]:
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "log")
+        apart(case.write, path, rows // 2)
+        halved = scan(path, 1)
+        apart(case.write, path, rows)
+        ours, peer = scan(path, repeats), ["", ""]
+        if case.pandas:
+            command = [sys.executable, "-c", f"import sys, pandas; {case.pandas}", path]
+            loaded = best(command, repeats if case.write is write_zeek else 1)
+            peer = [f"{loaded.seconds:.1f}", f"{loaded.seconds / ours.seconds:.1f}"]
+    times = f"{ours.seconds:.1f}", f"{ours.cpu_seconds:.1f}", f"{rows / ours.seconds:,.0f}"
+    return [case.name, *times, f"{ours.megabytes:.0f}", f"{halved.megabytes:.0f}", *peer]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=3_000_000)
+    parser.add_argument("--repeats", type=int, default=2, help="the fastest run counts")
+    parser.add_argument("--only", choices=[case.name for case in CASES])
+    arguments = parser.parse_args()
+    cases = [case for case in CASES if arguments.only in (None, case.name)]
+    print_table(
+        f"Scanning simulated flow logs of {arguments.rows:,} rows",
+        [
+            "Log",
+            "Scan, s",
+            "CPU, s",
+            "Rows/s",
+            "MB",
+            "MB at half the rows",
+            "pandas, s",
+            "Times as fast",
+        ],
+        (measure(case, arguments.rows, arguments.repeats) for case in cases),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""The stored unknown incidents, as rows to cluster and examples to teach."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from sqlalchemy import Row
+
+from firstseen.detection.limits import Limits
+from firstseen.incidents.incident import to_datetime
+from firstseen.openset.detector import Detector
+from firstseen.rows import UNKNOWN, Rows
+from firstseen.simulation.variation import resample
+from firstseen.workspace.candidates import Candidate, Found
+from firstseen.workspace.evidence import vector_key
+from firstseen.workspace.packing import key_of
+from firstseen.workspace.shares import fair_shares
+from firstseen.workspace.store import Store
+from firstseen.workspace.unknown_traffic import TRAFFIC
+
+if TYPE_CHECKING:
+    from firstseen.openset.discovery.discover import Cluster
+
+MAX_CLUSTERED = 500
+"""Incidents. The others follow those that have the same vector."""
+ROWS_PER_INCIDENT = 40
+
+_KNOWN_BY_NOW = 0.9
+
+
+def incident_keys(ids: Iterable[str]) -> np.ndarray:
+    return np.array([key_of(id) for id in ids], np.uint64)
+
+
+def spread_over_kinds(batches: Sequence[Row], limit: int) -> list[Row]:
+    shares = fair_shares([1] * len(batches), [(batch.family, batch.kind) for batch in batches], limit)
+    return [batch for batch, share in zip(batches, shares, strict=True) if share]
+
+
+def _unsettled(store: Store) -> list[Row]:
+    """The largest unknown vector of each incident that no lesson or exception covers."""
+    leading = {batch.source: batch for batch in reversed(store.unknown.index(TRAFFIC))}
+    taught = set(store.lessons.explained(TRAFFIC).tolist())
+    exemptions = [stored.exemption for stored in store.exceptions.list()]
+    allowed = {(it.target, vector_key(it)): it.max_pps for it in exemptions}
+    return [
+        batch
+        for batch in reversed(leading.values())
+        if key_of(batch.source) not in taught
+        and batch.facts["peak_pps"] > allowed.get((batch.place, batch.kind), -1)
+    ]
+
+
+class TrafficPool:
+    """Each incident weighs the same, however long it lasted: its flows are resampled into as many rows."""
+
+    def __init__(self, store: Store, detector: Detector) -> None:
+        self._batches = _unsettled(store)
+        chosen = spread_over_kinds(self._batches, MAX_CLUSTERED)
+        arrays = store.unknown.arrays([batch.id for batch in chosen])
+        limits = Limits(store.local())
+        alerting = {id for id, it in arrays.items() if not limits.excused(it["windows"]).all()}
+        self._chosen = [batch for batch in chosen if batch.id in alerting]
+        parts = [_resampled(batch, **arrays[batch.id]) for batch in self._chosen]
+        rows = Rows.concatenate(parts) if parts else detector.replay.rows[:0]
+        owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        known = np.bincount(owners, detector.judge(rows).verdict != UNKNOWN) / np.bincount(owners)
+        unknown = known[owners] < _KNOWN_BY_NOW
+        self.rows, self._owners = rows[unknown], owners[unknown]
+        self.keys = incident_keys(batch.source for batch in self._chosen)[self._owners]
+
+    def candidates(self, clusters: Sequence["Cluster"]) -> list[Found]:
+        """An incident belongs to the cluster that holds most of its rows."""
+        votes = np.zeros((len(self._chosen), len(clusters) + 1))
+        for number, cluster in enumerate(clusters, 1):
+            np.add.at(votes[:, number], self._owners[cluster.members], 1)
+        homes = {batch.id: int(home) for batch, home in zip(self._chosen, votes.argmax(1), strict=True)}
+        by_kind: dict[str, Counter[int]] = defaultdict(Counter)
+        for batch in self._chosen:
+            by_kind[batch.kind][homes[batch.id]] += 1
+        usual = {kind: counts.most_common(1)[0][0] for kind, counts in by_kind.items()}
+        members = defaultdict(list)
+        for batch in self._batches:
+            members[homes.get(batch.id, usual.get(batch.kind, 0))].append(batch)
+        return [_found(clusters[number - 1], batches) for number, batches in members.items() if number]
+
+
+def _resampled(batch: Row, windows: np.ndarray, sample: np.ndarray) -> Rows:
+    windows = windows[:ROWS_PER_INCIDENT]
+    copies = -(-ROWS_PER_INCIDENT // len(windows))
+    return resample(windows, sample, copies, key_of(batch.source) % 2**31)
+
+
+def _found(cluster: "Cluster", batches: Sequence[Row]) -> Found:
+    ids = [batch.source for batch in batches]
+    candidate = Candidate(
+        id="",
+        schema=TRAFFIC,
+        size=sum(batch.facts["flows"] for batch in batches),
+        unit="flows",
+        description=cluster.description,
+        nearest=cluster.nearest,
+        suggested_name=cluster.suggested_name,
+        first_seen=to_datetime(min(batch.facts["start"] for batch in batches)),
+        last_seen=to_datetime(max(batch.facts["end"] for batch in batches)),
+        targets=list(dict.fromkeys(batch.place for batch in batches)),
+        incidents=ids,
+    )
+    return candidate, incident_keys(ids)

@@ -1,0 +1,67 @@
+"""The console and the API as one application."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from firstseen.app.workspace import Workspace
+from firstseen.console import action_routes, api_routes, page_routes
+from firstseen.console.desk import AtDesk, Desk
+from firstseen.console.guard import Guard
+from firstseen.console.rendering import refusal
+from firstseen.errors import FirstseenError, RefusedError
+from firstseen.outputs.pages import ASSETS
+from firstseen.service import metrics
+from firstseen.service.settings import Settings
+from firstseen.workspace.database import NotFoundError, UnavailableError
+
+_STATUSES = {NotFoundError: 404, RefusedError: 409, UnavailableError: 503, FirstseenError: 400}
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        missing = error.status_code == 404
+        return refusal(request, error.status_code, "There is no such page." if missing else error.detail)
+    if isinstance(error, RequestValidationError):
+        return refusal(
+            request, 400, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+        )
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    check = getattr(error, "check", None)
+    return refusal(request, status, str(error), **({"check": asdict(check)} if check else {}))
+
+
+def _health() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+def _metrics(desk: AtDesk) -> Response:
+    return Response(metrics.metrics_text(desk.watches()), media_type=metrics.CONTENT_TYPE)
+
+
+def make_app(workspace: Workspace, settings: Settings, token: str) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from other sites.
+    app = FastAPI(
+        title="firstseen",
+        version=version("firstseen"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.desk, app.state.guard = Desk(workspace, settings), Guard(token, settings.console.hosts)
+    app.middleware("http")(app.state.guard)
+    for kind in (FirstseenError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+    for routes in (api_routes, page_routes, action_routes):
+        app.include_router(routes.router)
+    app.add_api_route("/health", _health, name="health")
+    app.add_api_route("/metrics", _metrics, name="metrics")
+    app.mount("/static/shared", StaticFiles(directory=ASSETS))
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    return app

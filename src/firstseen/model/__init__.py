@@ -1,1 +1,0 @@
-"""Rows to verdicts, on plain arrays. Nothing here imports JAX."""

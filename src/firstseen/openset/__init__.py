@@ -1,0 +1,1 @@
+"""Rows to verdicts: the detector, its calibration, discovery, lessons and the model file."""

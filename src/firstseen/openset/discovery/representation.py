@@ -1,0 +1,73 @@
+"""Represents unknown rows by how they are strange, so that rate and size matter only where they stand out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from firstseen.openset.detector import Detector
+from firstseen.openset.hierarchy import members
+from firstseen.openset.training.hierarchy import grow_hierarchy
+from firstseen.openset.training.parts import Examples
+from firstseen.rows import Rows
+
+NODE_ROWS = 20
+USUAL_QUANTILES = (0.02, 0.98)
+POSITION_WEIGHT = 0.3
+"""For the offset from the node's median, which tells kinds apart that stay inside the usual range."""
+INSIDE_WEIGHT = 0.2
+"""A constant coordinate, so that tiny excesses are not blown up to unit length."""
+UNBOUND_WEIGHT = 3.0
+"""The same coordinate, where the binding rejects a row: its combination is then the main thing about it."""
+
+
+@dataclass(frozen=True)
+class Strangeness:
+    """Unknown rows beside the known rows at their nearest class's node."""
+
+    detector: Detector
+    rows: Rows
+    nearest: np.ndarray
+    """Indexes into the detector's classes."""
+    unbound: np.ndarray
+    path: np.ndarray
+    numbers: np.ndarray
+    """Scaled numbers and absence flags."""
+    excess: np.ndarray
+    """Per number, the signed distance beyond the node's usual range."""
+    directions: np.ndarray
+    """Unit vectors: one coordinate per number, then the constant one."""
+    nodes: np.ndarray
+    node_rows: list[np.ndarray]
+    """Per node, indexes into the detector's replay rows."""
+
+    @staticmethod
+    def of(detector: Detector, rows: Rows) -> "Strangeness":
+        encoder, replay = detector.encoder, detector.replay
+        known = Examples(
+            replay.rows, encoder.encode(replay.rows), replay.labels, replay.groups, detector.classes, encoder
+        )
+        hierarchy, node_rows = grow_hierarchy(known, NODE_ROWS, len(encoder.levels))
+        verdicts, encoded = detector.judge(rows), encoder.encode(rows)
+        nearest = verdicts.probabilities.argmax(axis=1)
+        unbound = np.zeros(len(rows), bool)
+        if detector.binding:
+            unbound = ~detector.binding.allowed(rows)[np.arange(len(rows)), nearest]
+        nodes = hierarchy.route(nearest, encoded.path)
+        excess, offsets = np.empty_like(encoded.numbers), np.empty_like(encoded.numbers)
+        for node, here in members(nodes):
+            usual = known.encoded.numbers[node_rows[node]]
+            numbers = encoded.numbers[here]
+            excess[here] = numbers - np.clip(numbers, *np.quantile(usual, USUAL_QUANTILES, axis=0))
+            offsets[here] = numbers - np.median(usual, axis=0)
+        strange = np.sign(excess) * np.sqrt(np.abs(excess)) + POSITION_WEIGHT * offsets
+        directions = unit(np.column_stack([strange, np.where(unbound, UNBOUND_WEIGHT, INSIDE_WEIGHT)]))
+        described = encoded.path, encoded.numbers, excess, directions.astype(np.float32)
+        return Strangeness(detector, rows, nearest, unbound, *described, nodes, node_rows)
+
+    def known_beside(self, cluster: np.ndarray) -> Rows:
+        """The replay rows of the node that most of the cluster falls to."""
+        return self.detector.replay.rows[self.node_rows[np.bincount(self.nodes[cluster]).argmax()]]
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

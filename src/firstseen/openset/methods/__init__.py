@@ -1,0 +1,1 @@
+"""One folder for each method. Its `score.py` needs only NumPy, and its `fit.py` trains it."""

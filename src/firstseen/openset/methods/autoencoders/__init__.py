@@ -1,0 +1,1 @@
+"""Class-specific hierarchical autoencoders."""

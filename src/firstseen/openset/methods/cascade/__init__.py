@@ -1,0 +1,1 @@
+"""The cascade of a family network and class networks."""

@@ -1,0 +1,1 @@
+"""The density method: a normalizing flow on an autoencoder's code."""

@@ -1,0 +1,1 @@
+"""Random forests, and the gates on their votes."""

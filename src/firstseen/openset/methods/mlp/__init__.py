@@ -1,0 +1,1 @@
+"""The stage-wise framework's classifier and its incremental update."""

@@ -1,0 +1,1 @@
+"""The semi-supervised GAN, with a DCGAN for rare classes."""

@@ -1,0 +1,160 @@
+"""Teaches a detector one class, and checks on held-out rows that it has forgotten nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from firstseen.errors import InputError
+from firstseen.openset.check import Check
+from firstseen.openset.custom import CustomGate
+from firstseen.openset.detector import Detector, Panel, Replay
+from firstseen.openset.encoding import Encoder
+from firstseen.openset.fingerprints import fingerprints
+from firstseen.openset.parts import Classifier, Gate
+from firstseen.openset.training.checking import check_update
+from firstseen.openset.training.custom import CustomGateTrainer
+from firstseen.openset.training.encoding import Encoding
+from firstseen.openset.training.fitting import Fitted, Fitting
+from firstseen.openset.training.parts import Examples, GateTrainer, Lesson, Progress, Run, Update
+from firstseen.openset.training.recipes import Recipe, Settings, build, configured
+from firstseen.openset.training.replay import choose_replay
+from firstseen.openset.training.splits import assign_folds, group_numbers
+from firstseen.rows import BENIGN, UNKNOWN, Rows
+
+LEAST_ROWS = 8
+MAX_ROWS = 10_000
+"""A larger lesson is sampled."""
+CHECK_FOLDS = 4
+REFIT_MARGIN = 4
+FINE_TUNING = {"part": "distillation", "replay_weight": 0.0, "distil_weight": 0.0, "scheduled": False}
+
+
+def learn(
+    detector: Detector,
+    rows: Rows,
+    name: str,
+    *,
+    seed: int = 0,
+    groups: np.ndarray | None = None,
+    progress: Progress | None = None,
+    update: Settings | None = None,
+) -> tuple[Detector, Check]:
+    """Teaches a new class, a variant of an old one, or BENIGN. `update` replaces the recipe's update part.
+
+    The updated detector comes back even when its check fails, for study. Use it only if the check passed.
+    """
+    detector.require_columns(rows)
+    if not name or name == UNKNOWN:
+        raise InputError(f"{name!r} cannot be the name of a class")
+    if len(rows) < LEAST_ROWS:
+        return detector, Check(False, f"{len(rows)} rows are too few to learn {name} from", {}, {})
+    run, recipe = Run(seed, progress), configured(Recipe, detector.settings, "the model's recipe")
+    rows, random = replace(rows, schema=detector.schema), run.random()
+    kept = np.sort(random.permutation(len(rows))[:MAX_ROWS])
+    whole = _lesson(detector, recipe, rows[kept], name, group_numbers(rows, groups)[kept])
+    new_out, old_out = (
+        assign_folds(side.labels, side.groups, CHECK_FOLDS, random) == 1 for side in (whole.new, whole.replay)
+    )
+    lesson = Lesson(whole.new[~new_out], whole.replay[~old_out])
+    updated = _taught(detector, replace(recipe, update=update or recipe.update), lesson, whole.new, run)
+    seen = np.union1d(detector.seen, fingerprints(rows)) if recipe.remember_rows else detector.seen
+    replay = _joined(detector.replay, choose_replay(whole.new, recipe, random))
+    updated = replace(updated, replay=replay, seen=seen)
+    return updated, check_update(detector, updated, Lesson(whole.new[new_out], whole.replay[old_out]))
+
+
+def fine_tune(
+    detector: Detector, rows: Rows, name: str, *, seed: int = 0, groups: np.ndarray | None = None
+) -> tuple[Detector, Check]:
+    """The baseline that forgets: a network trained on the new rows alone."""
+    return learn(detector, rows, name, seed=seed, groups=groups, update=FINE_TUNING)
+
+
+def _lesson(detector: Detector, recipe: Recipe, rows: Rows, name: str, groups: np.ndarray) -> Lesson:
+    classes = detector.classes if name in detector.classes else (*detector.classes, name)
+    encoder = configured(Encoding, recipe.encoding, "the encoding").grow(detector.encoder, rows, groups)
+
+    def examples(rows: Rows, labels: np.ndarray, groups: np.ndarray) -> Examples:
+        return Examples(rows, encoder.encode(rows), labels.astype(int), groups, classes, encoder)
+
+    new = examples(rows, np.full(len(rows), classes.index(name)), groups)
+    return Lesson(new, examples(detector.replay.rows, detector.replay.labels, detector.replay.groups))
+
+
+def _taught(detector: Detector, recipe: Recipe, lesson: Lesson, given: Examples, run: Run) -> Detector:
+    update: Update = build("update", recipe.update)
+    classes, encoder = given.classes, given.encoder
+    benign = np.array(classes) == BENIGN
+    binding = detector.binding and detector.binding.with_examples(given.rows, given.labels, benign)
+    last_old_group = lesson.replay.groups.max()
+
+    def teach(new: Examples, replay: Examples, run: Run) -> Classifier:
+        replay = _with_benign_on_new_values(replay, new, detector.encoder)
+        return update.teach(detector.classifier, Lesson(new, replay), run)
+
+    def teach_joined(both: Examples, run: Run) -> Classifier:
+        return teach(both[both.groups > last_old_group], both[both.groups <= last_old_group], run)
+
+    gates = tuple(map(_gate_trainer, detector.panels[0].gates, recipe.gates))
+    if recipe.refit_gates:
+        both = lesson.replay.joined(lesson.new)
+        fitted = Fitting(teach_joined, gates, binding, recipe.folds).fit(both, run)
+        first = fitted.panel(both, recipe)
+        # The refit spends the budget anew, and unevenly. Each class gets room to keep the recall that it had.
+        budget, labels = detector.false_alarms / REFIT_MARGIN, both.labels[fitted.held_out]
+        panels = (first, *(_own_panel(first, fitted, labels, c, budget, benign) for c in first.classes))
+    else:
+        fitting = Fitting(
+            lambda new, run: teach(new, lesson.replay, run), gates, binding, min(recipe.folds, 3)
+        )
+        fitted = fitting.fit(lesson.new, run)
+        labels = lesson.new.labels[fitted.held_out]
+        own = _own_panel(detector.panels[0], fitted, labels, lesson.label, detector.false_alarms, benign)
+        panels = (*detector.panels, own)
+    return replace(
+        detector,
+        classes=classes,
+        encoder=encoder,
+        classifier=fitted.classifier,
+        binding=binding,
+        panels=panels,
+    )
+
+
+def _own_panel(
+    first: Panel, fitted: Fitted, labels: np.ndarray, label: int, budget: float, benign: np.ndarray
+) -> Panel:
+    """The fitted gates, with the first panel's calibration eased for the held-out rows of one class."""
+    scores = fitted.scores[:, (labels == label) & (fitted.nearest == label)]
+    return Panel((label,), fitted.gates, first.calibration.eased(scores, budget, benign[label]))
+
+
+def _gate_trainer(first: Gate, settings: Settings) -> GateTrainer:
+    # The recipe comes from a model file, so a custom gate is copied from the loaded one and never imported.
+    if isinstance(first, CustomGate):
+        return CustomGateTrainer(first.gate)
+    trainer = build("gate", settings)
+    return trainer.extending(first) if hasattr(trainer, "extending") else trainer
+
+
+def _with_benign_on_new_values(replay: Examples, new: Examples, old_encoder: Encoder) -> Examples:
+    """Copies benign rows onto the lesson's new reflector ports, so that the port alone is not the attack."""
+    schema = replay.rows.schema
+    columns = [schema.categorical.index(name) for name in schema.binding if name not in schema.hierarchy]
+    benign = np.flatnonzero(np.array(replay.classes)[replay.labels] == BENIGN)
+    if not len(benign) or new.classes[new.labels[0]] == BENIGN:
+        return replay
+    for column in columns:
+        known = old_encoder.vocabularies[column].values
+        if added := replay.encoder.vocabularies[column].values[len(known) :]:
+            copies = replay[benign]
+            categories = copies.rows.categories.astype(object)
+            categories[:, column] = np.resize(added, len(benign))
+            moved = replace(copies.rows, categories=categories.astype(str))
+            replay = replay.joined(replace(copies, rows=moved, encoded=replay.encoder.encode(moved)))
+    return replay
+
+
+def _joined(old: Replay, new: Replay) -> Replay:
+    groups = np.concatenate([old.groups, new.groups + old.groups.max() + 1])
+    return Replay(Rows.concatenate([old.rows, new.rows]), np.concatenate([old.labels, new.labels]), groups)

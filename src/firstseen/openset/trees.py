@@ -1,0 +1,90 @@
+"""Decision trees as flat arrays, and the compiled walk from their roots to their leaves."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from firstseen.compiled import kernel
+from firstseen.errors import InputError
+from firstseen.openset.encoding import Encoded
+
+RARE_CODE = 1e6
+"""Codes count from the commonest value, so a rare or never-seen one goes last."""
+BLOCK_ROWS = 128
+
+
+def tree_columns(encoded: Encoded) -> np.ndarray:
+    """What trees split on: the numbers, then one code per categorical column."""
+    codes = np.where(encoded.codes > 0, encoded.codes, RARE_CODE)
+    return np.concatenate([encoded.numbers, codes], axis=1, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Trees:
+    roots: np.ndarray
+    """int32. Here and in `children`, a negative number n is a leaf that holds ~n."""
+    columns: np.ndarray
+    thresholds: np.ndarray
+    children: np.ndarray
+    """int32, (forks, 2): at or below the threshold, and above it. A child comes after its parent."""
+
+    def __post_init__(self) -> None:
+        # The walk checks no bounds, and these arrays may come from anyone's file.
+        count = len(self.columns)
+        sound = (
+            (self.thresholds.shape, self.children.shape) == ((count,), (count, 2))
+            and {self.roots.dtype, self.columns.dtype, self.children.dtype} == {np.dtype(np.int32)}
+            and self.columns.min(initial=0) >= 0
+            and max(self.roots.max(), self.children.max(initial=-1)) < count
+            and ((self.children < 0) | (self.children > np.arange(count)[:, None])).all()
+        )
+        if not sound:
+            raise InputError("its trees are damaged")
+
+    @cached_property
+    def _forks(self) -> np.ndarray:
+        """One cache line serves a whole step: the two children, the column and the threshold's bits."""
+        threshold_bits = self.thresholds.astype(np.float32).view(np.int32)
+        return np.column_stack([self.children, self.columns, threshold_bits]).astype(np.int32).ravel()
+
+    @cached_property
+    def _needs(self) -> tuple[int, int]:
+        last_leaf = ~min(self.roots.min(), self.children.min(initial=-1))
+        return int(self.columns.max(initial=-1)) + 1, int(last_leaf) + 1
+
+    def leaves(self, columns: np.ndarray, leaf_values: int) -> np.ndarray:
+        """(trees, rows): what each row's leaf holds, which is below `leaf_values`."""
+        if self._needs[0] > columns.shape[1] or self._needs[1] > leaf_values:
+            raise InputError("the model's trees are damaged")
+        found = np.empty((len(self.roots), len(columns)), np.int32)
+        _walk(self.roots, self._forks, self._forks.view(np.float32), columns.ravel(), columns.shape[1], found)
+        return found
+
+
+@kernel
+def _walk(
+    roots: np.ndarray, forks: np.ndarray, floats: np.ndarray, cells: np.ndarray, width: int, found: np.ndarray
+) -> None:
+    # The rows of a block take one step at a time. Their loads then overlap, and no branch depends on data.
+    # Unsigned indexes spare the test for a negative one.
+    walking, index = np.empty(BLOCK_ROWS, np.uint32), np.uint32
+    for tree in range(len(roots)):
+        places = found[tree]
+        places[:] = roots[tree]
+        for start in range(0, len(places) if roots[tree] >= 0 else 0, BLOCK_ROWS):
+            count = min(BLOCK_ROWS, len(places) - start)
+            for turn in range(count):
+                walking[turn] = start + turn
+            while count:
+                kept = 0
+                for turn in range(count):
+                    row = walking[turn]
+                    fork = places[row] * 4
+                    above = cells[index(row * width + forks[index(fork + 2)])] > floats[index(fork + 3)]
+                    child = forks[index(fork + above)]
+                    places[row], walking[index(kept)] = child, row
+                    kept += child >= 0
+                count = kept
+        for place in range(len(places)):
+            places[place] = ~places[place]

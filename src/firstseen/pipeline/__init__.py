@@ -1,1 +1,0 @@
-"""The one path from flows to incidents. It has no clock, socket or database."""

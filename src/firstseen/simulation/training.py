@@ -1,0 +1,82 @@
+"""Builds the built-in traffic model from the simulator alone: `python -m firstseen.simulation.training`."""
+
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.cohorts.features import to_rows
+from firstseen.detection.builtin import builtin_model_path
+from firstseen.openset.detector import Detector
+from firstseen.openset.file import save
+from firstseen.openset.training.recipes import load_recipe
+from firstseen.openset.training.train import train
+from firstseen.rows import Rows
+from firstseen.simulation.examples import examples, plan
+from firstseen.simulation.scenarios import ATTACKS, HEALTHY
+
+SCENARIOS = {
+    **dict.fromkeys(HEALTHY, 1200),
+    **dict.fromkeys(ATTACKS, 2000),
+    **dict.fromkeys(("icmp-flood", "fragment-flood", "smurf"), 800),
+    **dict.fromkeys(("syn-flood", "connection-flood", "port-scan"), 3600),
+    **dict.fromkeys(("ack-flood", "udp-flood"), 6000),
+}
+"""Attacks with many forms and many healthy neighbours get the most."""
+_PARTIAL_VIEWS = ("one-way", "sampled")
+"""Healthy traffic looks most like an attack in these, so it is simulated three times as often."""
+FALSE_ALARMS = 0.001
+SEED = 0
+
+
+class Simulated(NamedTuple):
+    rows: Rows
+    labels: np.ndarray
+    scenarios: np.ndarray
+    kinds: np.ndarray
+    """(rows, 2): the scenario's kind, and the healthy kind that shares its target."""
+
+    def without(self, kinds: list[str]) -> "Simulated":
+        kept = ~np.isin(self.kinds, kinds).any(axis=1) & ~np.isin(self.labels, kinds)
+        return Simulated(self.rows[kept], self.labels[kept], self.scenarios[kept], self.kinds[kept])
+
+
+def _simulate_one(number: int, planned: tuple[str, str, tuple[int, ...]]) -> list[Simulated]:
+    return [
+        Simulated(
+            to_rows(windows, samples),
+            labels.astype(str),
+            np.full(len(labels), number),
+            np.tile(kinds, (len(labels), 1)),
+        )
+        for windows, samples, labels, kinds in examples(*planned)
+    ]
+
+
+def _planned(share: float) -> list[tuple[str, str, tuple[int, ...]]]:
+    counts = {kind: round(share * count) for kind, count in SCENARIOS.items()}
+    planned = [one for kind, count in counts.items() for one in plan([kind], count, SEED)]
+    further = (one for kind in HEALTHY for one in plan([kind], 3 * counts[kind], SEED)[counts[kind] :])
+    return planned + [one for one in further if one[1] in _PARTIAL_VIEWS]
+
+
+def simulate_rows(share: float = 1) -> Simulated:
+    """`share` is that of the built-in model's scenarios."""
+    planned = _planned(share)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        made = pool.map(_simulate_one, range(len(planned)), planned, chunksize=100)
+        rows, *columns = zip(*(part for parts in made for part in parts), strict=True)
+    return Simulated(Rows.concatenate(rows), *map(np.concatenate, columns))
+
+
+def train_traffic_model(simulated: Simulated) -> Detector:
+    recipe = load_recipe(Path(__file__).with_suffix(".toml"))
+    rows, labels, scenarios, _ = simulated
+    return train(rows, labels, recipe, false_alarms=FALSE_ALARMS, seed=SEED, groups=scenarios)
+
+
+if __name__ == "__main__":
+    save(train_traffic_model(simulate_rows()), builtin_model_path())
+    print(f"Wrote {builtin_model_path().name}: {builtin_model_path().stat().st_size:,} bytes")

@@ -1,0 +1,129 @@
+"""An analyst's walk through the console, in Chromium."""
+
+import lzma
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from firstseen.app.workspace import Workspace
+from firstseen.outputs.report import write_report
+from firstseen.simulation.demo import demo_captures
+from tests.workspaces import make_incident
+
+MARKUP = '<img src=x onerror="alert(1)">'
+expect.set_options(timeout=240_000)
+
+
+@pytest.fixture(scope="module")
+def browser(tool):
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=tool("chromium"), args=quiet)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails on a script error, a breach of the content policy, or a request to another host."""
+    page, faults = browser.new_page(permissions=["clipboard-read", "clipboard-write"]), []
+    page.on("pageerror", faults.append)
+    page.on(
+        "console", lambda message: "Content Security Policy" in message.text and faults.append(message.text)
+    )
+    page.on("request", lambda it: it.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(it.url))
+    yield page
+    page.close()
+    assert faults == []
+
+
+def go(page, name):
+    page.get_by_role("navigation", name="Pages").get_by_role("link", name=name).click()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def fits_the_screen(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_from_an_unknown_incident_to_a_name_and_back(page, console, start_watch):
+    first, second = (lzma.decompress(path.read_bytes()) for path in demo_captures())
+    watch = start_watch()
+    with Workspace() as workspace:
+        page.goto(f"{console(workspace).base_url}/")
+        page.keyboard.type("sesame\n")
+        expect(page.get_by_text("No incidents yet")).to_be_visible()
+
+        watch.pipe.write(first)
+        page.get_by_role("link", name="unknown").click()  # The overview refreshes by itself.
+        expect(page.locator(".chart canvas")).to_be_visible()
+        page.get_by_text("pcap filter").click()
+        press(page, "Copy")
+        assert "src port 3702" in page.evaluate("navigator.clipboard.readText()")
+
+        go(page, "Candidates")
+        press(page, "Look for new kinds")
+        expect(page.locator(".map svg")).to_contain_text("amplification")
+        page.locator(".candidate a").click()
+        page.get_by_label("Name of the attack").fill("unknown")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("reserved")
+        page.get_by_label("Name of the attack").fill(MARKUP)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("progressbar")).to_be_visible()
+        expect(page.get_by_role("heading", level=1)).to_have_text(f"Learned {MARKUP}")
+        expect(page.get_by_role("table")).to_contain_text("syn-flood")
+
+        watch.until_noted("model version 1")
+        watch.pipe.write(second[24:])
+        go(page, "Incidents")
+        expect(page.get_by_role("row").filter(has_text=MARKUP)).to_have_count(2)
+        assert [watch.told("opened")[-1].attack, watch.told("opened")[-1].target] == [MARKUP, "192.0.2.80"]
+
+        go(page, "Models")
+        press(page, "Roll back to this")
+        expect(page.locator("#version-0")).to_contain_text("active")
+        watch.until_noted("model version 0")
+        watch.stop()
+        assert [incident.attack for incident in workspace.scan(demo_captures()[1], record=False)] == [
+            "unknown"
+        ]
+
+
+def test_on_a_narrow_screen_benign_and_dismiss_work_and_every_page_fits(page, console):
+    page.set_viewport_size({"width": 360, "height": 700})
+    with Workspace() as workspace:
+        workspace.scan(demo_captures()[0])
+        (candidate,) = workspace.discover()
+        page.goto(f"{console(workspace).base_url}/login#token=sesame")
+        expect(page).to_have_url(re.compile(r":\d+/$"))
+        for name in ("Overview", "Models", "Candidates"):
+            go(page, name)
+            assert fits_the_screen(page), name
+        page.locator(".candidate a").click()
+        assert fits_the_screen(page)
+        press(page, "Dismiss")
+        expect(page.get_by_text("Nothing to review")).to_be_visible()
+
+        go(page, "Incidents")
+        page.get_by_label("Target").fill("203.0.113.0/24")
+        press(page, "Filter")
+        expect(page.locator("tbody tr")).to_have_count(1)
+        page.locator("tbody a").click()
+        assert fits_the_screen(page)
+        press(page, "This was benign")
+        page.get_by_role("link", name="All exceptions").click()
+        assert [it.origin for it in workspace.exceptions.list()] == candidate.incidents
+        assert fits_the_screen(page)
+        press(page, "Remove")
+        expect(page.get_by_text("No exceptions")).to_be_visible()
+
+
+def test_the_report_draws_its_charts_offline_and_keeps_names_as_text(page, tmp_path):
+    write_report(tmp_path / "r.html", [make_incident(attack=MARKUP, sensor="</script>" + MARKUP)])
+    page.goto((tmp_path / "r.html").as_uri())
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.locator("article .chart canvas")).to_be_visible()
+    expect(page.locator("img")).to_have_count(0)
