@@ -1,6 +1,7 @@
 """Whether the same traffic gives the same incidents through every sensor, on public recordings and logs.
 
-Run `python -m benchmarks.accuracy.sensors_scorecard --data DIR`. It needs softflowd, nfdump, argus and tshark.
+Run `python -m benchmarks.accuracy.sensors_scorecard --data DIR`.
+It needs softflowd, nfdump, argus and tshark.
 """
 
 import argparse

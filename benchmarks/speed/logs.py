@@ -1,4 +1,4 @@
-"""Times whole scans of simulated flow logs beside pandas merely loading them: `python -m benchmarks.speed.logs`."""
+"""Times whole scans of simulated flow logs beside pandas merely loading them."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Times `watch` and the console: `python -m benchmarks.speed.service`. Traffic is simulated, and goes by pipe."""
+"""Times `watch` and the console. Traffic is simulated, and goes by pipe."""
 
 import argparse
 import json

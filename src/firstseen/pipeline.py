@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from firstseen.cohorts.features import TRAFFIC
+from firstseen.cohorts.features import reads_traffic
 from firstseen.cohorts.windows import Cohorts, Windows
 from firstseen.detection.judging import judge, verdict_columns
 from firstseen.detection.limits import Limits
@@ -16,6 +16,7 @@ from firstseen.incidents.grouping import Group
 from firstseen.incidents.incident import Incident
 from firstseen.incidents.report import to_incident
 from firstseen.incidents.tracker import Judged, Tracker
+from firstseen.mitigation.matches import with_filter
 from firstseen.openset.detector import Detector
 from firstseen.rows import BENIGN, UNKNOWN
 
@@ -32,7 +33,7 @@ class Pipeline:
         local: LocalKnowledge | None = None,
         on_verdicts: Callable[[dict[str, np.ndarray]], None] | None = None,
     ) -> None:
-        if detector.schema.numeric != TRAFFIC.numeric or BENIGN not in detector.classes:
+        if not reads_traffic(detector.schema) or BENIGN not in detector.classes:
             raise InputError(f"the model is for {detector.schema.name} rows, and cannot judge this traffic")
         self.detector = detector
         self.judged = self.unknown = 0
@@ -103,7 +104,9 @@ class Pipeline:
         return closed
 
     def _report(self, groups: list[Group], is_open: bool = False) -> list[Incident]:
-        return in_order(to_incident(found, self._sensors, self._local.own, is_open) for found in groups)
+        return in_order(
+            with_filter(to_incident(found, self._sensors, self._local.own, is_open)) for found in groups
+        )
 
 
 def recorded_steps(cohorts: Cohorts, batch: FlowBatch) -> Iterator[Windows]:

@@ -35,7 +35,8 @@ def test_the_migrations_make_the_same_tables_as_a_new_workspace(location):
 def next_release(tmp_path, monkeypatch):
     """Adds a second migration, which fails halfway while the file `fail` exists."""
     (tmp_path / "second.py").write_text(
-        "import os\nfrom alembic import op\nrevision, down_revision = '0002', '0001'\ndef upgrade():\n"
+        "import os\nfrom alembic import op\n"
+        f"revision, down_revision = '9001', '{tables.REVISION}'\ndef upgrade():\n"
         "    op.execute('CREATE TABLE later (id INTEGER)')\n"
         f"    assert not os.path.exists('{tmp_path}/fail')\n"
     )
@@ -56,7 +57,7 @@ def test_a_migration_is_whole_or_nothing_and_a_newer_format_is_refused(
     workspace, location, next_release, tmp_path
 ):
     workspace.incidents.record([make_incident()])
-    next_release("0002")
+    next_release("9001")
     (tmp_path / "fail").touch()
     with pytest.raises(AssertionError):
         Workspace(location)

@@ -33,7 +33,7 @@ def digest_cohorts(
         for key, (state, second) in alerted.items()
         if state in CONNECTED and second >= (now - CONNECTION_TIMEOUT) // SECOND
     }
-    counts = [name for name in COUNTS if with_context or not name.startswith("target_")]
+    counts = [name for name in COUNTS if with_context or not name.startswith(("target_", "sensor_"))]
     keys, firsts = np.unique(recent.cells["key"], return_index=True)
     for key, cells in zip(keys.tolist(), np.split(recent.cells, firsts)[1:], strict=True):
         records = (cells[["second", *counts]], recent.samples.take(sample_indexes(cells)))

@@ -6,7 +6,7 @@ from firstseen.cohorts.numbering import Numbering, new_numbering, number, slot_o
 from firstseen.compiled import kernel, step, wide
 from firstseen.flows.addresses import prefix_low
 from firstseen.flows.hashing import address_hash
-from firstseen.flows.schema import CARRIER, OPENED, SRC_DATA
+from firstseen.flows.schema import ANSWERED, CARRIER, OPENED, SRC_DATA
 
 FIELDS = ("target_packets", "target_flow_seconds", "target_with_data", "target_opened", "target_sent")
 
@@ -52,3 +52,22 @@ def add_context(
     _add_up(flows, pieces, whole_prefix, places, totals)
     for name, column in zip(FIELDS, totals[rows].T, strict=True):
         cells[name] = column
+
+
+@kernel
+def _answered_moments(flows: np.ndarray, pieces: np.ndarray, moments: Numbering, counts: np.ndarray) -> None:
+    for piece in pieces:
+        flow = flows[piece["record"]]
+        if flow["marks"] & ANSWERED:
+            row = moments.slots[slot_of(moments, piece["second"] << 16 | flow["sensor"])] - 1
+            if row >= 0:
+                counts[row] += 1
+
+
+def add_sensor_context(cells: np.ndarray, flows: np.ndarray, pieces: np.ndarray) -> None:
+    """Counts the answered flows in each cell's second, which shows whether its sensor sees replies at all."""
+    moments = new_numbering(len(cells))
+    rows, firsts = number(cells["second"] << 16 | cells["sensor"], moments)
+    counts = np.zeros(len(firsts))
+    _answered_moments(flows, pieces, moments, counts)
+    cells["sensor_answered"] = counts[rows]

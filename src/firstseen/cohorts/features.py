@@ -142,7 +142,12 @@ def _categories(windows: np.ndarray, ports: np.ndarray) -> np.ndarray:
     return np.array(names, str).reshape(-1, 4)[inverse]
 
 
-def to_rows(windows: np.ndarray, samples: np.ndarray) -> Rows:
+def reads_traffic(schema: Schema) -> bool:
+    """Features are only ever appended, so the model of an earlier release reads the first of them."""
+    return schema.name == TRAFFIC.name and schema.numeric == TRAFFIC.numeric[: len(schema.numeric)]
+
+
+def to_rows(windows: np.ndarray, samples: np.ndarray, schema: Schema = TRAFFIC) -> Rows:
     """`samples` holds SAMPLE_FLOWS flow records for each window, padded with zeroed ones."""
     values = _shape(samples.reshape(-1, SAMPLE_FLOWS)) | _size(windows)
     # A few senders with one source port are one tool, not reflectors.
@@ -151,5 +156,5 @@ def to_rows(windows: np.ndarray, samples: np.ndarray) -> Rows:
     # A reflector's port is a category. Its range must not make a new service look like clients.
     for name in ("low_source_port_share", "ephemeral_source_port_share"):
         values[name] = np.where(ports >= SOURCE_PORT, np.nan, values[name])
-    numbers = np.column_stack([values[name] for name in TRAFFIC.numeric]).astype(np.float32)
-    return Rows(TRAFFIC, numbers, _categories(windows, ports))
+    numbers = np.column_stack([values[name] for name in schema.numeric]).astype(np.float32)
+    return Rows(schema, numbers, _categories(windows, ports))

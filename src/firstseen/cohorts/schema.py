@@ -40,6 +40,7 @@ COUNTS = (
     "target_with_data",  # Flow-seconds in which the client had sent data,
     "target_opened",  # or a SYN.
     "target_sent",  # Packets from the target.
+    "sensor_answered",  # Flows that the sensor saw answered in the same seconds, at any target. Not scaled.
 )
 _COUNTS = [(name, "f8") for name in COUNTS]
 
@@ -67,6 +68,16 @@ class Cells(NamedTuple):
     """FLOW records. A cell's are those of the lowest hashes, in that order, so samples can be merged."""
     sketches: np.ndarray
     """HyperLogLog registers for the senders, one row for each cell that has one."""
+
+
+def current_windows(stored: np.ndarray) -> np.ndarray:
+    """Windows that an earlier release stored lack the newer counts, which become NaN."""
+    if stored.dtype == WINDOW:
+        return stored
+    windows = np.zeros(stored.shape, WINDOW)
+    for name in WINDOW.names or ():
+        windows[name] = stored[name] if name in (stored.dtype.names or ()) else np.nan
+    return windows
 
 
 def prefix_lows(records: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from firstseen.cohorts.context import add_context, place_key
+from firstseen.cohorts.context import add_context, add_sensor_context, place_key
 from firstseen.cohorts.numbering import number
 from firstseen.cohorts.ports import MEMBER, shared_ports
 from firstseen.cohorts.schema import ANY_PORT, CELL, SAMPLE_FLOWS, Cells
@@ -137,6 +137,7 @@ class _Level:
             rows[kept] = np.arange(len(kept))
             _fill(self.flows, self.pieces, self.members, rows.take(numbers), cells, sampled, sketches)
             add_context(cells, places, self.flows, self.pieces, self.whole_prefix)
+            add_sensor_context(cells, self.flows, self.pieces)
         return Cells(cells, self.flows.take(sampled), sketches)
 
 

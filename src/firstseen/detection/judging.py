@@ -32,7 +32,7 @@ def _ask(detector: Detector, windows: Windows) -> tuple[np.ndarray, np.ndarray, 
     """Each window's name, nearest class, novelty, and chance of being benign."""
     # The idle threads of BLAS would spin on the reader's core.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        verdicts = detector.judge(to_rows(windows.windows, windows.samples()))
+        verdicts = detector.judge(to_rows(windows.windows, windows.samples(), detector.schema))
     benign = verdicts.probabilities[:, detector.classes.index(BENIGN)]
     strange = verdicts.novelty > detector.threshold + STRANGE_BENIGN_MARGIN
     alerting = strange | (benign <= MAX_BENIGN_CHANCE)

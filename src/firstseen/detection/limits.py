@@ -36,7 +36,7 @@ def _cohort(entry: Exemption | UsualLoad) -> Cohort:
     target = ip_network(entry.target)
     port = join_port(entry.port, entry.port_is_source)
     state = STATE_NAMES.index(entry.state)
-    return (*to_halves(target.network_address), target.num_addresses > 1, entry.protocol, state, port)
+    return (*to_halves(target.network_address), target.num_addresses > 1, entry.protocol or 0, state, port)
 
 
 def _largest(pairs: Iterable[tuple[tuple, object]]) -> dict[tuple, np.ndarray]:

@@ -14,14 +14,20 @@ HEADROOM = 2
 
 @dataclass(frozen=True)
 class Exemption:
-    """One vector at one target that is benign, up to a rate."""
+    """Traffic to an address or a prefix that is benign, up to a rate."""
 
     target: str
-    protocol: int
-    state: str
-    port: int | None
-    port_is_source: bool
-    max_pps: float
+    protocol: int | None = None
+    """None is every protocol."""
+    state: str | None = None
+    """None is every state."""
+    port: int | None = None
+    """With a state, None is the cohort that shares no port. Without one, it is every port."""
+    port_is_source: bool = False
+    max_pps: float | None = None
+    """None is any rate."""
+    expires: int | None = None
+    """Microseconds since 1970. It covers only traffic from before then."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +44,23 @@ class UsualLoad:
 
 
 @dataclass(frozen=True)
+class NamedNetwork:
+    """A customer or a site. An address belongs to the network with the longest prefix that holds it."""
+
+    name: str
+    prefixes: tuple[Network, ...]
+    capacity_mbps: float | None = None
+    ceiling_mbps: float | None = None
+    ceiling_pps: float | None = None
+    trusted_senders: tuple[Network, ...] = ()
+
+
+@dataclass(frozen=True)
 class LocalKnowledge:
     own: list[Network] = field(default_factory=list)
     exemptions: list[Exemption] = field(default_factory=list)
     baseline: list[UsualLoad] = field(default_factory=list)
+    networks: list[NamedNetwork] = field(default_factory=list)
 
 
 def exemptions_for(vectors: list[Vector], target: str) -> list[Exemption]:

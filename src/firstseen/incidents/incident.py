@@ -46,6 +46,12 @@ class Vector:
     """WINDOW records: the counts behind each verdict. Long incidents keep a bounded, even sample."""
     unknown: bool
     """Whether the model called this cohort unknown."""
+    signature: dict[str, list[float]] = field(default_factory=dict)
+    """What sets it apart from the target's past, as the least and greatest value of each trait.
+
+    `src_port`, `dst_port` and `packet_size` (a flow's mean, in IP bytes) can be read from a packet's header.
+    It is empty where there was no past to compare with.
+    """
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,12 @@ class Incident:
     """FLOW records: a sample of the target's other traffic at the time."""
     rates: np.ndarray = field(repr=False, compare=False, metadata={"evidence": True})
     """float64, (at most 600, 3): seconds since 1970, packets/s and bits/s."""
+    decided_by: str = "model"
+    """model, history, ceiling or packet."""
+    usual_pps: float | None = None
+    """The target's usual rate of such traffic. None with no history."""
+    network: str | None = None
+    """The named network that holds the target."""
 
     def summary(self) -> dict[str, Any]:
         """The fields of `--format json`."""

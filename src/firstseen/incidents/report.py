@@ -9,10 +9,10 @@ from firstseen.flows.addresses import Network, network_text, protocol_name, to_a
 from firstseen.flows.schema import ICMP, ICMP6, SECOND, join_records
 from firstseen.flows.state import STATE_NAMES, State
 from firstseen.incidents.episode import Episode
-from firstseen.incidents.filters import by_packets, by_sender, matches_for, pcap_filter, senders_text
 from firstseen.incidents.grouping import Group
 from firstseen.incidents.incident import Incident, Vector, to_datetime
 from firstseen.incidents.reasons import explain
+from firstseen.incidents.samples import by_packets, by_sender, senders_text
 from firstseen.incidents.totals import Totals, total
 from firstseen.rows import UNKNOWN
 
@@ -83,7 +83,6 @@ def to_incident(found: Group, sensors: list[str], own: list[Network], is_open: b
         reasons.append(
             f"sent from the own network, by {', '.join(senders)}" + " and more" * (totals.sources > TOP)
         )
-    matches = list(dict.fromkeys(match for episode in leading for match in matches_for(episode)))
     return Incident(
         id=_identifier(found),
         attack=main.name,
@@ -104,10 +103,10 @@ def to_incident(found: Group, sensors: list[str], own: list[Network], is_open: b
         direction=direction,
         severity=_severity(main, totals),
         reasons=reasons,
-        filter=pcap_filter(target, matches),
+        filter="",
         nearest=nearest,
         open=is_open,
-        matches=matches,
+        matches=[],
         vectors=[_vector(episode) for episode in leading],
         bystanders=main.bystanders,
         rates=totals.rates,

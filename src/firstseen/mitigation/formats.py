@@ -3,8 +3,8 @@
 from typing import Literal, get_args
 
 from firstseen.flows.addresses import network_text
-from firstseen.incidents.filters import pcap_filter
 from firstseen.mitigation.flowspec import exabgp_lines, gobgp_lines
+from firstseen.mitigation.matches import pcap_filter
 from firstseen.mitigation.nftables import nftables_lines
 from firstseen.mitigation.plan import Plan
 

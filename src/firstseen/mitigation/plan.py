@@ -8,8 +8,8 @@ from ipaddress import ip_network
 import numpy as np
 
 from firstseen.flows.addresses import Network, network_text, to_address
-from firstseen.incidents.filters import matching
 from firstseen.incidents.incident import Incident, Match
+from firstseen.mitigation.matches import matching
 
 MIN_SAMPLE_FLOWS = 20
 MAX_COLLATERAL = 0.001

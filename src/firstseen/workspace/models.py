@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import Row, func, select
 
+from firstseen.cohorts.features import reads_traffic
 from firstseen.errors import InputError
 from firstseen.incidents.incident import to_datetime
 from firstseen.openset import file
@@ -27,8 +28,8 @@ def _version(row: Row) -> Version:
 
 
 def require_current_features(detector: Detector, name: str, remedy: str) -> None:
-    """Traffic's features are computed by this release, and a model must expect just those."""
-    if detector.schema.name == TRAFFIC and detector.schema != builtin().detector.schema:
+    """Traffic's features are computed by this release, and a model must expect no others."""
+    if detector.schema.name == TRAFFIC and not reads_traffic(detector.schema):
         raise InputError(f"{name} expects the traffic features of another release: {remedy}")
 
 

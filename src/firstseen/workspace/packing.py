@@ -8,6 +8,8 @@ from time import time_ns
 
 import numpy as np
 
+from firstseen.cohorts.schema import current_windows
+
 Arrays = dict[str, np.ndarray]
 
 
@@ -20,7 +22,9 @@ def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
 
 def unpack(packed: bytes) -> Arrays:
     with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
-        return dict(arrays)
+        return {
+            name: current_windows(it) if name.startswith("windows") else it for name, it in arrays.items()
+        }
 
 
 def pack_keys(keys: np.ndarray) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from firstseen.detection.local import LocalKnowledge
+from firstseen.detection.local import LocalKnowledge, NamedNetwork
 from firstseen.flows.addresses import Network
 from firstseen.workspace.candidates import CandidateStore
 from firstseen.workspace.database import Database, make_private_folder
@@ -41,8 +41,10 @@ class Store:
         """Counters that rise with each write: incidents, unknown, candidates, models and local."""
         return self.database.changes()
 
-    def local(self, own: Sequence[Network] = ()) -> LocalKnowledge:
-        return LocalKnowledge(list(own), [it.exemption for it in self.exceptions.list()], self.usual.list())
+    def local(self, own: Sequence[Network] = (), networks: Sequence[NamedNetwork] = ()) -> LocalKnowledge:
+        return LocalKnowledge(
+            list(own), [it.exemption for it in self.exceptions.list()], self.usual.list(), list(networks)
+        )
 
     def close(self) -> None:
         self.database.close()

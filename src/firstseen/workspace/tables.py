@@ -18,7 +18,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -86,6 +86,7 @@ incidents = Table(
     Column("end", BigInteger, nullable=False),
     Column("open", Boolean, nullable=False),
     Column("peak_pps", Double, nullable=False),
+    Column("network", Text),
     Index("ix_incidents_newest", "start", "id"),
     Index("ix_incidents_target", "target", "end"),
 )
@@ -142,13 +143,15 @@ exceptions = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("target", Text, nullable=False),
-    Column("protocol", Integer, nullable=False),
-    Column("state", Text, nullable=False),
+    Column("protocol", Integer),
+    Column("state", Text),
     Column("port", Integer),
     Column("port_is_source", Boolean, nullable=False),
-    Column("max_pps", Double, nullable=False),
+    Column("max_pps", Double),
     Column("origin", Text, nullable=False),
     Column("created", BigInteger, nullable=False),
+    Column("expires", BigInteger),
+    Column("comment", Text),
 )
 
 usual_loads = Table(
@@ -161,6 +164,27 @@ usual_loads = Table(
     Column("port_is_source", Boolean, nullable=False),
     Column("packets_per_second", Double, nullable=False),
     Column("flows_per_second", Double, nullable=False),
+)
+
+# A sensor's history, cut into shards by target, so that a page about one target reads little.
+histories = Table(
+    "histories",
+    metadata,
+    Column("sensor", Text, primary_key=True),
+    Column("shard", Integer, primary_key=True, autoincrement=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+# Counts and sample flows of what a watch has lately seen, which an analyst can teach from.
+recent_traffic = Table(
+    "recent_traffic",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("sensor", Text, nullable=False),
+    Column("shard", Integer, nullable=False),
+    Column("time", BigInteger, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+    Index("ix_recent_traffic_shard", "shard", "time"),
 )
 
 watches = Table(

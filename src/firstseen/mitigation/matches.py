@@ -5,12 +5,12 @@ from ipaddress import ip_address, ip_network
 
 import numpy as np
 
-from firstseen.cohorts.schema import SOURCE_PORT
-from firstseen.flows.addresses import to_address, to_halves
+from firstseen.cohorts.schema import SOURCE_PORT, join_port
+from firstseen.flows.addresses import to_halves
 from firstseen.flows.schema import ACK, FRAGMENTED, ICMP, ICMP6, NO_FLAGS, ORPHAN, RST, SYN, TCP, UDP
-from firstseen.flows.state import State
-from firstseen.incidents.episode import Episode
-from firstseen.incidents.incident import Match
+from firstseen.flows.state import STATE_NAMES, State
+from firstseen.incidents.incident import Incident, Match, Vector
+from firstseen.incidents.samples import by_packets, by_sender, senders_text
 
 MAX_VALUES = 8
 _COVERAGE = 0.97
@@ -22,25 +22,6 @@ _FLAGS = {
     State.STRAY_ACK: [(SYN | ACK | RST, ACK)],
     State.ODD_FLAGS: [(SYN | ACK | RST, 0)],
 }
-
-
-def by_packets(values: np.ndarray, flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct value first stands, heaviest first, and its share of the flows' packets."""
-    _, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
-    weights = np.bincount(
-        inverse, np.maximum(flows["src_packets"].astype(float) + flows["earlier_packets"], 1)
-    )
-    order = np.argsort(-weights, kind="stable")
-    return firsts[order], weights[order] / weights.sum()
-
-
-def by_sender(flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    ranks = [np.unique(flows[half], return_inverse=True)[1] for half in ("src_high", "src_low")]
-    return by_packets(ranks[0] * len(flows) + ranks[1], flows)
-
-
-def senders_text(flows: np.ndarray) -> list[str]:
-    return [str(to_address(*halves)) for halves in zip(flows["src_high"], flows["src_low"], strict=True)]
 
 
 def _few(shares: np.ndarray) -> int:
@@ -56,10 +37,10 @@ def _ports(flows: np.ndarray, name: str) -> tuple[int, ...]:
     return tuple(sorted(flows[name][firsts[:count]].tolist())) if 2 * count <= len(flows) + 1 else ()
 
 
-def sent_by_victims(episode: Episode) -> bool:
+def sent_by_victims(state: State, port: int) -> bool:
     """Reflectors and backscatter answer packets that were forged in the target's name."""
-    replies = episode.state == State.ICMP and episode.port not in (8, 128)
-    reflected = episode.port >= SOURCE_PORT or episode.state in (State.STRAY_REPLY, State.FRAGMENT)
+    replies = state == State.ICMP and port not in (8, 128)
+    reflected = port >= SOURCE_PORT or state in (State.STRAY_REPLY, State.FRAGMENT)
     return replies or reflected
 
 
@@ -80,24 +61,27 @@ def _lengths(flows: np.ndarray) -> dict[str, int]:
     return {"min_length": int(min(sizes.min(), 1200) * 0.6)} if sizes.min() >= 200 else {}
 
 
-def matches_for(episode: Episode) -> list[Match]:
-    flows, state = episode.sample, episode.state
+def matches_for(vector: Vector) -> list[Match]:
+    flows, state = vector.sample, State(STATE_NAMES.index(vector.state))
+    port = join_port(vector.port, vector.port_is_source)
     firsts, shares = by_sender(flows)
-    sources = () if sent_by_victims(episode) else tuple(sorted(senders_text(flows[firsts[: _few(shares)]])))
-    base = Match(episode.protocol, sources=sources)
+    sources = (
+        () if sent_by_victims(state, port) else tuple(sorted(senders_text(flows[firsts[: _few(shares)]])))
+    )
+    base = Match(vector.protocol, sources=sources)
     pieces = [replace(base, later_fragments=True)] if _fragmented(flows) else []
     if state in _PIECES:
         return [replace(base, later_fragments=True)]
-    if episode.protocol in (ICMP, ICMP6):
-        return [replace(base, icmp_types=_ports(flows, "src_port") or (episode.port,)), *pieces]
-    if episode.protocol not in (TCP, UDP):
+    if vector.protocol in (ICMP, ICMP6):
+        return [replace(base, icmp_types=_ports(flows, "src_port") or (port,)), *pieces]
+    if vector.protocol not in (TCP, UDP):
         return [base, *pieces]
-    reflected = episode.port >= SOURCE_PORT
+    reflected = port >= SOURCE_PORT
     base = replace(base, dst_ports=_ports(flows, "dst_port"))
     if reflected or state == State.STRAY_REPLY:
         base = replace(base, src_ports=_ports(flows, "src_port"))
-    if episode.protocol == UDP:
-        asked_for = episode.port - SOURCE_PORT in (53, 443)  # The target may need such answers itself.
+    if vector.protocol == UDP:
+        asked_for = port - SOURCE_PORT in (53, 443)  # The target may need such answers itself.
         base = replace(base, shared_with_users=asked_for or not (sources or reflected), **_lengths(flows))  # type: ignore[arg-type]
         return [base, *pieces]
     flags = [(0, 0)] if np.any(flows["marks"] & NO_FLAGS) else _FLAGS.get(state, [(0, 0)])
@@ -152,3 +136,8 @@ def pcap_filter(target: str, matches: list[Match]) -> str:
     choices = list(dict.fromkeys(" and ".join(_terms(match, network.version)) for match in matches))
     chosen = choices[0] if len(choices) == 1 else "(" + " or ".join(f"({choice})" for choice in choices) + ")"
     return f"dst {'host' if network.num_addresses == 1 else 'net'} {target} and {chosen}"
+
+
+def with_filter(incident: Incident) -> Incident:
+    matches = list(dict.fromkeys(match for vector in incident.vectors for match in matches_for(vector)))
+    return replace(incident, matches=matches, filter=pcap_filter(incident.target, matches))
