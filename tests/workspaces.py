@@ -15,7 +15,8 @@ import pytest
 from firstseen.app.workspace import Workspace
 from firstseen.cohorts.schema import WINDOW
 from firstseen.flows.schema import FLOW
-from firstseen.incidents.incident import Incident, Match, Vector
+from firstseen.incidents.incident import Incident, Vector
+from firstseen.incidents.match import Match
 
 PASSWORD = "correct-horse-battery"
 NOON = datetime(2024, 1, 31, 12, tzinfo=UTC)

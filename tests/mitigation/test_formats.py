@@ -12,7 +12,7 @@ import pytest
 import firstseen
 from benchmarks.speed import service_traffic as traffic
 from firstseen.flows.schema import ACK, ICMP, ICMP6, RST, SYN, TCP, UDP
-from firstseen.incidents.incident import Match
+from firstseen.incidents.match import Match
 from firstseen.mitigation.formats import RULE_FORMATS, format_rules
 from firstseen.mitigation.plan import plan_rules
 from tests.workspaces import make_incident

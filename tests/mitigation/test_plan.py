@@ -5,7 +5,7 @@ import numpy as np
 
 from firstseen.flows.addresses import to_halves
 from firstseen.flows.schema import FLOW, TCP, UDP
-from firstseen.incidents.incident import Match
+from firstseen.incidents.match import Match
 from firstseen.mitigation.formats import format_rules
 from firstseen.mitigation.plan import plan_rules
 from tests.workspaces import make_incident

@@ -6,29 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from firstseen.incidents.match import Match
+
 SEVERITIES = ("low", "medium", "high")
-
-
-@dataclass(frozen=True)
-class Match:
-    """The header fields that single out one vector at its target. Empty or None means any."""
-
-    protocol: int
-    src_ports: tuple[int, ...] = ()
-    dst_ports: tuple[int, ...] = ()
-    sources: tuple[str, ...] = ()
-    """Only where a few addresses send nearly all of it, and never for reflectors, who are victims too."""
-    flags_mask: int = 0
-    flags_value: int = 0
-    """TCP flags: `flags & flags_mask == flags_value`."""
-    icmp_types: tuple[int, ...] = ()
-    min_length: int | None = None
-    max_length: int | None = None
-    """IP bytes."""
-    later_fragments: bool = False
-    """Matches the fragments after the first, which have no ports."""
-    shared_with_users: bool = False
-    """Real users' packets look the same, so limit the rate instead of dropping."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from ipaddress import ip_network
 
-from firstseen.incidents.incident import Match
+from firstseen.incidents.match import Match
 from firstseen.mitigation.plan import Plan, Rule
 
 Components = dict[str, list[str]]

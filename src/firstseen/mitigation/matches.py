@@ -9,7 +9,8 @@ from firstseen.cohorts.schema import SOURCE_PORT, join_port
 from firstseen.flows.addresses import to_halves
 from firstseen.flows.schema import ACK, FRAGMENTED, ICMP, ICMP6, NO_FLAGS, ORPHAN, RST, SYN, TCP, UDP
 from firstseen.flows.state import STATE_NAMES, State
-from firstseen.incidents.incident import Incident, Match, Vector
+from firstseen.incidents.incident import Incident, Vector
+from firstseen.incidents.match import Match
 from firstseen.incidents.samples import by_packets, by_sender, senders_text
 
 MAX_VALUES = 8

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from firstseen.flows.schema import ICMP6
-from firstseen.incidents.incident import Match
+from firstseen.incidents.match import Match
 from firstseen.mitigation.plan import Plan, Rule
 
 BEFORE_DEFRAGMENTATION = -450

@@ -8,7 +8,8 @@ from ipaddress import ip_network
 import numpy as np
 
 from firstseen.flows.addresses import Network, network_text, to_address
-from firstseen.incidents.incident import Incident, Match
+from firstseen.incidents.incident import Incident
+from firstseen.incidents.match import Match
 from firstseen.mitigation.matches import matching
 
 MIN_SAMPLE_FLOWS = 20

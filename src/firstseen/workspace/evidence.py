@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from firstseen.incidents.incident import Incident, Match, Vector
+from firstseen.incidents.incident import Incident, Vector
+from firstseen.incidents.match import Match
 from firstseen.workspace.packing import pack, unpack
 
 _VECTOR_ARRAYS = ("sample", "windows")
