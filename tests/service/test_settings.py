@@ -7,6 +7,7 @@ from firstseen.errors import InputError
 from firstseen.service.settings import Settings, load_settings
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "firstseen.toml"
+SHOP = '[[networks]]\nname = "shop"\nprefixes = ["203.0.113.16/28"]\n'
 
 
 def loaded(tmp_path, text, **options):
@@ -34,6 +35,14 @@ def test_options_come_on_top_of_the_file(tmp_path):
     assert list(map(str, settings.own)) == ["10.0.0.0/8", "192.0.2.0/24"]
 
 
+def test_networks_are_named(tmp_path):
+    (shop,) = loaded(
+        tmp_path, SHOP + 'capacity_mbps = 200\ntrusted_senders = ["198.18.0.0/16"]'
+    ).named_networks()
+    assert (shop.name, shop.capacity_mbps, shop.ceiling_pps) == ("shop", 200, None)
+    assert list(map(str, shop.prefixes + shop.trusted_senders)) == ["203.0.113.16/28", "198.18.0.0/16"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -49,6 +58,20 @@ def test_options_come_on_top_of_the_file(tmp_path):
         ('[webhook]\nheaders = { Key = "a\\n" }', "webhook.headers.Key: "),
         ('[syslog]\naddress = "udp://a..b"', "syslog.address: "),
         ("own = [", "f.toml: "),
+        (SHOP.replace("/28", "/33"), r"prefixes.0 \(network 'shop'\): .*/33"),
+        (SHOP + "capacity_mbps = 0", r"capacity_mbps \(network 'shop'\)"),
+        (SHOP + "capacity_mbps = true", "capacity_mbps"),
+        (SHOP + "ceiling_pps = nan", "ceiling_pps"),
+        (SHOP + "capacity = 5", "did you mean 'capacity_mbps'"),
+        (SHOP + SHOP, "2 are named 'shop'"),
+        (SHOP + SHOP.replace("shop", "bank"), "203.0.113.16/28 is in both 'shop' and 'bank'"),
+        (
+            SHOP + '[hook]\ncommand = ["true"]\nnetworks = ["shpo"]',
+            "hook.networks: .* no network named 'shpo'",
+        ),
+        ('[hook]\ncommand = "mitigate --now"', "hook.command: .* list"),
+        ("[hook]\ncommand = []", "hook.command: "),
+        ("networks = [5]", "networks.0: "),
     ],
 )
 def test_a_fault_is_named(tmp_path, text, message):

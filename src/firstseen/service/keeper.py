@@ -135,7 +135,8 @@ class Keeper:
 
     def _load_knowledge(self) -> Knowledge:
         model = self._workspace.models.active()
-        return Knowledge(model.version.number, model.detector, self._workspace.local(self._settings.own))
+        local = self._workspace.local(self._settings.own, self._settings.named_networks())
+        return Knowledge(model.version.number, model.detector, local)
 
     def _refresh(self) -> None:
         changes = self._workspace.changes()

@@ -1,10 +1,11 @@
-"""The optional TOML file that `watch`, `serve` and `rules` share."""
+"""The optional TOML file that `scan`, `watch`, `serve` and `rules` share."""
 
 import tomllib
+from collections import Counter
 from difflib import get_close_matches
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -15,11 +16,15 @@ from pydantic import (
     HttpUrl,
     PlainValidator,
     ValidationError,
+    model_validator,
 )
 
 from firstseen.app.options import MAX_SAMPLING
+from firstseen.detection.local import NamedNetwork
 from firstseen.errors import InputError
 from firstseen.flows.addresses import Network
+
+MAX_COMPLAINTS = 10
 
 
 def host_and_port(address: str, default_port: int | None = None) -> tuple[str, int]:
@@ -40,6 +45,12 @@ def _syslog_address(address: str) -> str:
     return address
 
 
+def _network_name(name: str) -> str:
+    if not (0 < len(name) <= 100 and name.isprintable() and name == name.strip()):
+        raise ValueError("expected 1 to 100 printable characters, with no space at either end")
+    return name
+
+
 def _listen_address(address: str) -> str:
     host_and_port(address)
     return address
@@ -48,6 +59,10 @@ def _listen_address(address: str) -> str:
 Prefix = Annotated[Network, PlainValidator(lambda text: ip_network(str(text), strict=False))]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Duration = Annotated[float, Field(gt=0, le=10**6)]
+Rate = Annotated[float, Field(gt=0, le=10**12, strict=True)]
+Severity = Literal["low", "medium", "high"]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")]
+Argument = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$")]
 """Any other would fail at each delivery, long after the start."""
@@ -57,9 +72,24 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class NetworkSettings(Section):
+    name: Annotated[str, AfterValidator(_network_name)]
+    prefixes: list[Prefix] = Field(min_length=1)
+    capacity_mbps: Rate | None = None
+    ceiling_mbps: Rate | None = None
+    ceiling_pps: Rate | None = None
+    trusted_senders: list[Prefix] = Field(default=[], max_length=1000)
+
+    def named(self) -> NamedNetwork:
+        lists = {"prefixes": tuple(self.prefixes), "trusted_senders": tuple(self.trusted_senders)}
+        return NamedNetwork(**vars(self) | lists)
+
+
 class Channel(Section):
-    min_severity: Literal["low", "medium", "high"] = "medium"
+    min_severity: Severity = "medium"
     max_per_minute: Count = 60
+    networks: list[str] | None = Field(default=None, min_length=1)
+    """Only the incidents of these named networks. None is every event."""
 
 
 class Syslog(Channel):
@@ -70,6 +100,20 @@ class Webhook(Channel):
     url: HttpUrl
     headers: dict[HeaderName, HeaderValue] = {}
     timeout_seconds: Duration = 5
+
+
+class Notify(Channel):
+    """Slack, Teams, PagerDuty, mail and whatever else Apprise reaches."""
+
+    name: Name | None = None
+    url: str
+
+
+class Hook(Channel):
+    command: list[Argument] = Field(min_length=1)
+    timeout_seconds: Duration = 10
+    min_severity: Severity = "low"
+    max_per_minute: Count = 6000
 
 
 class Metrics(Section):
@@ -97,26 +141,59 @@ class Console(Section):
 
 
 class Settings(Section):
-    name: str | None = Field(default=None, pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$")
+    name: Name | None = None
     own: list[Prefix] = []
     allow: list[Prefix] = Field(default=[], max_length=1000)
     exporters: list[Prefix] = []
     sampling: dict[str, Annotated[int, Field(ge=1, le=MAX_SAMPLING)]] = {}
     silent_after_seconds: Duration = 120
+    networks: list[NetworkSettings] = []
     syslog: Syslog | None = None
     webhook: Webhook | None = None
+    notify: list[Notify] = Field(default=[], max_length=100)
+    hook: Hook | None = None
     metrics: Metrics | None = None
     retention: Retention = Retention()
     triggers: Triggers = Triggers()
     console: Console = Console()
 
+    def named_networks(self) -> list[NamedNetwork]:
+        return [network.named() for network in self.networks]
 
-def _complaint(error: Any) -> str:
+    @model_validator(mode="after")
+    def _check_networks(self) -> Self:
+        names = Counter(network.name for network in self.networks)
+        for name, count in names.items():
+            if count > 1:
+                raise ValueError(f"networks: {count} are named {name!r}")
+        owners: dict[Network, str] = {}
+        for network in self.networks:
+            for prefix in network.prefixes:
+                if (owner := owners.setdefault(prefix, network.name)) != network.name:
+                    raise ValueError(f"networks: {prefix} is in both {owner!r} and {network.name!r}")
+        channels = {"syslog": self.syslog, "webhook": self.webhook, "hook": self.hook}
+        channels |= {f"notify.{number}": channel for number, channel in enumerate(self.notify)}
+        for key, channel in channels.items():
+            if channel and (missing := [name for name in channel.networks or () if name not in names]):
+                raise ValueError(f"{key}.networks: there is no network named {missing[0]!r}")
+        return self
+
+
+def _key(place: tuple[str | int, ...], values: dict[str, Any]) -> str:
+    """Among thousands of networks, the name finds one faster than its number."""
+    key = ".".join(map(str, place))
+    if len(place) > 2 and place[0] == "networks" and "name" in (network := values["networks"][place[1]]):
+        return f"{key} (network {network['name']!r})"
+    return key
+
+
+def _complaint(error: Any, values: dict[str, Any]) -> str:
     """Values are never repeated, since a webhook's address and headers are secrets."""
-    key = ".".join(map(str, error["loc"]))
     if error["type"] != "extra_forbidden":
-        return f"{key}: {error['msg'].removeprefix('Value error, ')}"
-    sections = (Settings, Syslog, Webhook, Metrics, Retention, Triggers, Console)
+        key, message = _key(error["loc"], values), error["msg"].removeprefix("Value error, ")
+        return f"{key}: {message}" if key else message
+    key = ".".join(map(str, error["loc"]))
+    sections = Section.__subclasses__() + Channel.__subclasses__()
     known = {name for section in sections for name in section.model_fields} - {error["loc"][-1]}
     guesses = get_close_matches(error["loc"][-1], known, n=1)
     return f"unknown key {key!r}" + "".join(f" (did you mean {guess!r}?)" for guess in guesses)
@@ -147,5 +224,6 @@ def _validated(values: dict[str, Any], where: str, partial: bool = False) -> Set
         # A key that the file lacks may still come from an option.
         faults = [fault for fault in error.errors() if not (partial and fault["type"] == "missing")]
         if faults:
-            raise InputError(where + "; ".join(map(_complaint, faults))) from None
+            complaints = [_complaint(fault, values) for fault in faults[:MAX_COMPLAINTS]]
+            raise InputError(where + "; ".join(complaints)) from None
         return Settings()

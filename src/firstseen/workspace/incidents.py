@@ -1,7 +1,7 @@
 """Stored incidents: looking them up, paging through them, and letting old ones go."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import MISSING, dataclass, fields, replace
 from datetime import datetime
 from ipaddress import ip_network
 from typing import Any
@@ -21,6 +21,8 @@ from firstseen.workspace.unknown import UnknownStore
 Summary = dict[str, Any]
 """The fields of `Incident.summary`, and `benign`: whether an analyst has said so."""
 
+_LATER_FIELDS = {item.name: item.default for item in fields(Incident) if item.default is not MISSING}
+"""An incident that an earlier release stored lacks these."""
 _SUMMARIES = select(incidents, incident_details.c.summary).join(incident_details)
 _NEWEST_FIRST = (incidents.c.start.desc(), incidents.c.id.desc())
 
@@ -34,6 +36,8 @@ class IncidentFilter:
     open: bool | None = None
     attack: str | None = None
     severity: str | None = None
+    min_severity: str | None = None
+    network: str | None = None
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         if self.since:
@@ -51,9 +55,17 @@ class IncidentFilter:
         if self.attack:
             yield incidents.c.attack == self.attack
         if self.severity:
-            if self.severity not in SEVERITIES:
-                raise InputError(f"a severity is one of {', '.join(SEVERITIES)}")
-            yield incidents.c.severity == SEVERITIES.index(self.severity)
+            yield incidents.c.severity == _level(self.severity)
+        if self.min_severity:
+            yield incidents.c.severity >= _level(self.min_severity)
+        if self.network:
+            yield incidents.c.network == self.network
+
+
+def _level(severity: str) -> int:
+    if severity not in SEVERITIES:
+        raise InputError(f"a severity is one of {', '.join(SEVERITIES)}")
+    return SEVERITIES.index(severity)
 
 
 _ALL = IncidentFilter()
@@ -65,7 +77,8 @@ def _reasons(row: Row) -> list[str]:
 
 
 def _summary(row: Row) -> Summary:
-    return row.summary | {
+    missing = {name: value for name, value in _LATER_FIELDS.items() if name not in row.summary}
+    return (row.summary | missing) | {
         "attack": row.attack,
         "open": row.open,
         "reasons": _reasons(row),

@@ -90,6 +90,7 @@ def _columns(incident: Incident) -> dict[str, object]:
         "end": to_microseconds(incident.end),
         "open": incident.open,
         "peak_pps": incident.peak_pps,
+        "network": incident.network,
     }
 
 
