@@ -1,42 +1,99 @@
 """Flow records that wait for their seconds to close. Long ones are spread over their duration."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from firstseen.cohorts.schema import WINDOW_SECONDS
 from firstseen.compiled import kernel, step, wide
-from firstseen.flows.schema import FLOW, SECOND, FlowRecord
+from firstseen.flows.hashing import address_hash, mix
+from firstseen.flows.schema import FIRST, FLOW, SECOND, FlowRecord, join_records
 from firstseen.flows.state import State
 
 CAPACITY = 1 << 20
 MAX_PIECES = 1 << 19
 USUAL_PARTS = 3600
 PACKETS_PER_PART = 50
-"""A longer record gets more parts, rather than pile more packets than this into one second."""
-MAX_PARTS = 1 << 15
+"""A record gets more parts, up to one a second, rather than pile more packets than this into one."""
+MAX_PARTS = 1 << 17
 END_OF_TIME = 1 << 42
 
 PIECE = np.dtype([("second", "i8"), ("record", "i4"), ("share", "f4")])
 """The share of a record that falls in one second."""
 
 
+class _Plan(NamedTuple):
+    """Part n of a record lies at `origin + n * spacing`, in microseconds."""
+
+    parts: int
+    origin: int
+    spacing: int
+    pins_first: bool
+    """Part 0 lies in the record's first second instead, and takes only that second's share."""
+
+
 @step
-def _plan(flow: FlowRecord) -> tuple[int, int, int]:
-    """The first second of a record, the seconds between its parts, and their number."""
-    first = flow["start"] // SECOND
-    if flow["end"] - flow["start"] <= SECOND:
-        return first, 1, 1
-    seconds = flow["end"] // SECOND - first + 1
-    stays_open = flow["state"] == State.HELD.value or flow["state"] == State.EMPTY.value
+def _count_parts(flow: FlowRecord, seconds: int) -> int:
     packets = wide(flow["src_packets"])
-    parts = min(USUAL_PARTS, seconds if stays_open else max(packets, 1))
-    if flow["state"] != State.ESTABLISHED.value:
-        parts = min(MAX_PARTS, max(parts, packets // PACKETS_PER_PART))
-    stride = (seconds + parts - 1) // parts
-    if flow["state"] == State.ESTABLISHED.value:  # Only its sum over a window matters.
-        stride = max(stride, WINDOW_SECONDS)
-    return first, stride, (seconds + stride - 1) // stride
+    if flow["state"] == State.HELD.value or flow["state"] == State.EMPTY.value:
+        usual = seconds  # Open connections are counted in every second.
+    elif flow["state"] == State.ESTABLISHED.value:
+        usual = min(packets, (seconds + WINDOW_SECONDS - 1) // WINDOW_SECONDS)
+    else:
+        usual = packets
+    by_load = min(packets, packets * min(wide(flow["sampling"]), PACKETS_PER_PART) // PACKETS_PER_PART)
+    return max(1, min(seconds, MAX_PARTS, max(min(usual, USUAL_PARTS), by_load)))
+
+
+@step
+def _plan(flow: FlowRecord) -> _Plan:
+    start, end = flow["start"], flow["end"]
+    if end - start <= SECOND:
+        return _Plan(1, start, SECOND, False)
+    seconds = (end - 1) // SECOND - start // SECOND + 1
+    parts, is_first = _count_parts(flow, seconds), flow["marks"] & FIRST != 0
+    if parts == seconds or (parts == 1 and is_first):
+        return _Plan(parts, start, SECOND, False)
+    # Exporters cut many flows at the same moment. A phase of its own keeps each flow's parts from
+    # landing on those of the others. A new flow must still show in the second in which it began.
+    begin = (start // SECOND + 1) * SECOND if is_first else start
+    spacing = (end - begin) // (parts - 1 if is_first else parts)
+    source = address_hash(wide(flow["src_port"]) << 48, flow["src_high"], flow["src_low"])
+    phase = mix(address_hash(source, flow["dst_high"], flow["dst_low"]), wide(flow["dst_port"])) % spacing
+    return _Plan(parts, begin + phase - (spacing if is_first else 0), spacing, is_first)
+
+
+@step
+def _second(flow: FlowRecord, plan: _Plan, part: int) -> int:
+    return (flow["start"] if plan.pins_first and part == 0 else plan.origin + part * plan.spacing) // SECOND
+
+
+@step
+def _share_of_second(flow: FlowRecord, second: int) -> float:
+    overlap = min(flow["end"], (second + 1) * SECOND) - max(flow["start"], second * SECOND)
+    return overlap / (flow["end"] - flow["start"])
+
+
+@step
+def _share(flow: FlowRecord, plan: _Plan, part: int) -> float:
+    if plan.parts == 1:
+        return 1.0
+    if plan.pins_first:
+        first = _share_of_second(flow, flow["start"] // SECOND)
+        return first if part == 0 else (1 - first) / (plan.parts - 1)
+    if plan.spacing == SECOND and plan.origin == flow["start"]:
+        return _share_of_second(flow, _second(flow, plan, part))
+    return 1 / plan.parts
+
+
+@step
+def _parts_before(flow: FlowRecord, plan: _Plan, second: int) -> int:
+    if _second(flow, plan, 0) >= second:
+        return 0
+    if plan.parts == 1:
+        return 1
+    return max(1, min(plan.parts, (second * SECOND - plan.origin + plan.spacing - 1) // plan.spacing))
 
 
 @kernel
@@ -44,14 +101,16 @@ def _cut(flows: np.ndarray, done: np.ndarray, before: int, pieces: np.ndarray) -
     """Counts the parts before a second, and writes as many as fit. Also gives their first and last second."""
     count, earliest, latest = 0, END_OF_TIME, -END_OF_TIME
     for record in range(len(flows)):
-        first, stride, parts = _plan(flows[record])
-        due = min(parts, (before - first + stride - 1) // stride) if parts > 1 else int(first < before)
+        flow = flows[record]
+        plan = _plan(flow)
+        due = _parts_before(flow, plan, before)
         if due > done[record]:
-            earliest = min(earliest, first + done[record] * stride)
-            latest = max(latest, first + (due - 1) * stride)
+            earliest = min(earliest, _second(flow, plan, done[record]))
+            latest = max(latest, _second(flow, plan, due - 1))
             for part in range(done[record], due if count + due - done[record] <= len(pieces) else 0):
                 piece = pieces[count + part - done[record]]
-                piece["second"], piece["record"], piece["share"] = first + part * stride, record, 1 / parts
+                piece["second"], piece["record"] = _second(flow, plan, part), record
+                piece["share"] = _share(flow, plan, part)
             count += due - done[record]
     return count, earliest, latest
 
@@ -60,12 +119,10 @@ def _cut(flows: np.ndarray, done: np.ndarray, before: int, pieces: np.ndarray) -
 def _keep_unfinished(flows: np.ndarray, done: np.ndarray, before: int) -> int:
     kept = 0
     for record in range(len(flows)):
-        first, stride, parts = _plan(flows[record])
-        if first + (parts - 1) * stride >= before:
-            flows[kept], done[kept] = (
-                flows[record],
-                max(done[record], (before - first + stride - 1) // stride),
-            )
+        plan = _plan(flows[record])
+        due = _parts_before(flows[record], plan, before)
+        if due < plan.parts:
+            flows[kept], done[kept] = flows[record], max(done[record], due)
             kept += 1
     return kept
 
@@ -83,6 +140,16 @@ class Backlog:
         self._flows[self.size : end].view(np.uint8)[:] = np.ascontiguousarray(flows).view(np.uint8)
         self._done[self.size : end] = 0
         self.size = end
+
+    def snapshot(self) -> tuple[np.ndarray, np.ndarray]:
+        """Copies of the waiting records, and of how many parts of each have been taken."""
+        return join_records([self._flows[: self.size]]), self._done[: self.size].copy()
+
+    def restore(self, flows: np.ndarray, done: np.ndarray) -> None:
+        """Replaces all that waits with a snapshot."""
+        self.size = 0
+        self.add(flows)
+        self._done[: self.size] = done
 
     def halfway(self) -> int:
         """A second before which about half of the records end."""

@@ -24,7 +24,10 @@ OVERLAPPING = 256  # A fragment lies inside its datagram's first piece.
 OVERSIZED = 512  # Fragments reach past 65,535 bytes.
 CARRIER = 1024  # The outer header of a tunnel. Its packets are counted again in the inner flows.
 NO_FLAGS = 2048  # The sensor does not report TCP flags.
-NO_PACKETS = 4096  # The sensor reports flows, so fragments and idle connections are invisible.
+NO_PACKETS = 4096  # The sensor reports flows: no packet's length, fragment or idle connection was seen.
+NO_PORTS = 8192  # The sensor reports no ports or ICMP types. They are 0 in the record.
+SAME_SIZE = 16384  # All packets from src in this record were seen to have one IP length.
+NO_SIZES = 32768  # The sensor did not count both packets and bytes, so their ratio is a guess.
 
 ENDPOINTS = [
     # IPv6 addresses in two signed halves. IPv4 is mapped to ::ffff:0:0/96.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from firstseen.errors import InputError
+from firstseen.sources.profile import SensorProfile
 
 MAX_SENSORS = 4096
 MAX_NOTES = 100
@@ -35,6 +36,8 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     sensors: list[str] = field(default_factory=list)
     """Names, in the order of the flow record's `sensor` number."""
+    profiles: dict[str, SensorProfile] = field(default_factory=dict)
+    """By sensor name, for exporters and logs. Another thread should read a copy of the dictionary."""
 
     def sensor(self, name: str) -> int:
         if name not in self.sensors:
