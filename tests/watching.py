@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from firstseen.app.settings import Settings
 from firstseen.app.workspace import Workspace
 from firstseen.service.assembly import run_watch
-from firstseen.service.settings import Settings
 from firstseen.service.watch import Audience
 from tests.conftest import lacking
 

@@ -15,6 +15,7 @@ from benchmarks import export_datagrams as datagrams
 from benchmarks.faults.limits import Limit
 from firstseen.app.baseline import merge_loads
 from firstseen.app.options import parse_sampling
+from firstseen.app.settings import Retention, Settings, load_settings
 from firstseen.app.teaching import class_name
 from firstseen.app.workspace import Workspace
 from firstseen.console.app import make_app
@@ -28,7 +29,6 @@ from firstseen.outputs.report import write_report
 from firstseen.pipeline import run
 from firstseen.service.keeper import apply_retention
 from firstseen.service.live.overload import Governor
-from firstseen.service.settings import Retention, Settings, load_settings
 from firstseen.service.spool import Spool
 from firstseen.sources.exports.collector import MALFORMED, Collector
 from firstseen.sources.exports.netflow import NO_TEMPLATE

@@ -4,9 +4,9 @@ import httpx
 import pytest
 import uvicorn
 
+from firstseen.app.settings import Settings
 from firstseen.console.app import make_app
 from firstseen.console.server import address_of, listen
-from firstseen.service.settings import Settings
 from tests.watching import isolated, receiver, start_watch  # noqa: F401
 from tests.workspaces import location, postgres, workspace  # noqa: F401
 

@@ -1,7 +1,7 @@
 from benchmarks.speed import service_traffic as traffic
+from firstseen.app.settings import Retention
 from firstseen.app.workspace import Workspace
 from firstseen.service.keeper import apply_retention
-from firstseen.service.settings import Retention
 from tests.watching import eventually
 from tests.workspaces import PASSWORD, make_incident
 

@@ -2,9 +2,9 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from benchmarks.speed import service_traffic as traffic
+from firstseen.app.settings import Triggers
 from firstseen.app.workspace import Workspace
 from firstseen.errors import RefusedError
-from firstseen.service.settings import Triggers
 from firstseen.service.triggers import Trigger, discover_and_learn
 from firstseen.workspace.candidates import Candidate
 from firstseen.workspace.packing import wall_time

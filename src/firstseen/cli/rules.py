@@ -4,13 +4,13 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from firstseen.app.settings import load_settings
 from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Config, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.mitigation.formats import RuleFormat, format_rules
 from firstseen.mitigation.plan import plan_rules
 from firstseen.outputs.terminal import note
-from firstseen.service.settings import load_settings
 
 
 def rules(

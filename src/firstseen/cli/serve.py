@@ -3,11 +3,11 @@
 from ipaddress import ip_address
 from urllib.parse import urlencode
 
+from firstseen.app.settings import load_settings
 from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Config, Flag, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.outputs.terminal import err, note, say
-from firstseen.service.settings import load_settings
 from firstseen.service.token import find_token
 
 

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 from rich.text import Text
 
 from firstseen.app.options import parse_sampling
+from firstseen.app.settings import load_settings
 from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Config, Flag, Own, Sampling, WorkspaceOption
 from firstseen.cli.reporting import announce
@@ -17,7 +18,6 @@ from firstseen.outputs.wording import clock, scaled, sentence
 from firstseen.service.assembly import run_watch, stopping_on_signals
 from firstseen.service.events import Event, IncidentEvent, SensorEvent
 from firstseen.service.health import WatchHealth
-from firstseen.service.settings import load_settings
 from firstseen.service.watch import Audience
 
 

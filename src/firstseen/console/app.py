@@ -10,6 +10,7 @@ from fastapi.responses import Response
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
+from firstseen.app.settings import Settings
 from firstseen.app.workspace import Workspace
 from firstseen.console import action_routes, api_routes, page_routes
 from firstseen.console.desk import AtDesk, Desk
@@ -18,7 +19,6 @@ from firstseen.console.rendering import refusal
 from firstseen.errors import FirstseenError, RefusedError
 from firstseen.outputs.pages import ASSETS
 from firstseen.service import metrics
-from firstseen.service.settings import Settings
 from firstseen.workspace.database import NotFoundError, UnavailableError
 
 _STATUSES = {NotFoundError: 404, RefusedError: 409, UnavailableError: 503, FirstseenError: 400}

@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 from fastapi import Depends, Request
 from pydantic import BaseModel, Field
 
+from firstseen.app.settings import Settings
 from firstseen.app.workspace import Workspace
 from firstseen.console.jobs import Jobs
 from firstseen.service.health import WatchHealth
-from firstseen.service.settings import Settings
 from firstseen.workspace.incidents import IncidentFilter, Summary
 from firstseen.workspace.packing import wall_time
 from firstseen.workspace.watches import WatchStore

@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 from threading import Event
 
+from firstseen.app.settings import Settings
 from firstseen.app.workspace import Workspace
 from firstseen.errors import InputError
 from firstseen.openset.detector import Detector
@@ -20,7 +21,6 @@ from firstseen.service.health import WatchHealth
 from firstseen.service.keeper import Keeper
 from firstseen.service.live.choose import open_source
 from firstseen.service.live.source import Inlet, Source
-from firstseen.service.settings import Settings
 from firstseen.service.spool import Spool
 from firstseen.service.watch import Audience, Post, Watch
 from firstseen.simulation.demo import demo_captures

@@ -5,6 +5,9 @@ from typing import Literal
 from pydantic import BaseModel
 
 from firstseen.flows.schema import SECOND
+from firstseen.workspace.packing import wall_time
+from firstseen.workspace.store import Store
+from firstseen.workspace.watches import WatchStore
 
 HEARTBEAT_SECONDS = 2
 LOST_AFTER = 30 * SECOND
@@ -26,6 +29,12 @@ class SensorHealth(BaseModel):
     sampling: int = 1
     sequence_gaps: int = 0
     silent: bool = False
+    ended: bool = False
+    """Its input has ended, while the watch goes on."""
+    profile: str = ""
+    """How an exporter reports, in words."""
+    clock_offset_seconds: float = 0
+    """How far its newest record was ahead of the wall clock when it came. Negative if it was behind."""
 
 
 class SourceHealth(BaseModel):
@@ -59,6 +68,7 @@ class WatchHealth(BaseModel):
     unknown: int
     open_incidents: list[str]
     stale_incidents: list[str]
+    open_by_network: dict[str, int] = {}
 
     def state(self, now: int) -> Literal["running", "stopped", "lost"]:
         if not self.running:
@@ -67,3 +77,12 @@ class WatchHealth(BaseModel):
 
     def stale(self, now: int) -> list[str]:
         return self.stale_incidents if self.state(now) == "running" else self.open_incidents
+
+
+def stale_ids(store: Store) -> set[str]:
+    """The stored ids of the open incidents that no sensor of any watch is now reporting on."""
+    now, stale, fresh = wall_time(), set(), set()
+    for watch in map(WatchHealth.model_validate, WatchStore(store.database).healths()):
+        stale.update(watch.stale(now))
+        fresh.update(set(watch.open_incidents) - set(watch.stale(now)))
+    return store.incidents.stored_ids(stale) - store.incidents.stored_ids(fresh)

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from firstseen.app.settings import Retention, Settings
 from firstseen.app.workspace import Workspace
 from firstseen.detection.local import LocalKnowledge
 from firstseen.incidents.incident import SEVERITIES, Incident
 from firstseen.openset.detector import Detector
 from firstseen.service.health import HEARTBEAT_SECONDS, QueueHealth, WatchHealth
-from firstseen.service.settings import Retention, Settings
 from firstseen.service.spool import MAX_ITEMS, Spool
 from firstseen.service.triggers import BackgroundDiscovery
 from firstseen.workspace.database import UnavailableError

@@ -8,11 +8,11 @@ from socket import AF_INET, AF_INET6
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from firstseen.app.settings import host_and_port
 from firstseen.errors import InputError
 from firstseen.flows.schema import SECOND
 from firstseen.outputs.terminal import printable
 from firstseen.service.health import WatchHealth
-from firstseen.service.settings import host_and_port
 from firstseen.service.token import bears_token
 from firstseen.workspace.packing import wall_time
 

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
+from firstseen.app.settings import Triggers
 from firstseen.app.workspace import Workspace
 from firstseen.errors import FirstseenError
 from firstseen.flows.schema import SECOND
 from firstseen.outputs.terminal import counted
 from firstseen.rows import BENIGN
-from firstseen.service.settings import Triggers
 from firstseen.workspace.location import Location
 from firstseen.workspace.packing import wall_time
 from firstseen.workspace.unknown_traffic import TRAFFIC

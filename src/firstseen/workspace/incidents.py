@@ -23,7 +23,9 @@ Summary = dict[str, Any]
 
 _LATER_FIELDS = {item.name: item.default for item in fields(Incident) if item.default is not MISSING}
 """An incident that an earlier release stored lacks these."""
-_SUMMARIES = select(incidents, incident_details.c.summary).join(incident_details)
+_SUMMARIES = select(incidents.c["attack", "judged", "open", "benign"], incident_details.c.summary).join(
+    incident_details
+)
 _NEWEST_FIRST = (incidents.c.start.desc(), incidents.c.id.desc())
 
 
@@ -36,8 +38,10 @@ class IncidentFilter:
     open: bool | None = None
     attack: str | None = None
     severity: str | None = None
-    min_severity: str | None = None
     network: str | None = None
+    attack_part: str | None = None
+    """Some of the attack's name, in any case."""
+    min_severity: str | None = None
 
     def conditions(self) -> Iterator[ColumnElement[bool]]:
         if self.since:
@@ -54,6 +58,8 @@ class IncidentFilter:
             yield incidents.c.open == self.open
         if self.attack:
             yield incidents.c.attack == self.attack
+        if self.attack_part:
+            yield incidents.c.attack.icontains(self.attack_part, autoescape=True)
         if self.severity:
             yield incidents.c.severity == _level(self.severity)
         if self.min_severity:
@@ -102,7 +108,14 @@ class IncidentStore:
                 query = _SUMMARIES.add_columns(*more).where(incidents.c.id == stored_id)
                 if row := connection.execute(query).first():
                     return row
-        raise NotFoundError(f"there is no incident {id!r}; `firstseen incidents` lists them")
+        raise NotFoundError(f"there is no incident {id!r}", hint="`firstseen incidents` lists them")
+
+    def stored_ids(self, announced: set[str]) -> set[str]:
+        """A watch may have announced an incident under another id than the one that it is stored under."""
+        open_aliases = select(incident_aliases).join(incidents).where(incidents.c.open)
+        with self._database.read() as connection:
+            aliases = {row.alias: row.id for row in connection.execute(open_aliases)}
+        return {aliases.get(id, id) for id in announced}
 
     def get(self, id: str) -> Incident:
         row = self._row(id, incident_details.c.evidence)

@@ -14,7 +14,7 @@ from firstseen.workspace.database import Database
 from firstseen.workspace.evidence import pack_incident, unpack_incident, vector_key
 from firstseen.workspace.packing import key_of, to_microseconds
 from firstseen.workspace.sightings import Sighting, add_sighting, join
-from firstseen.workspace.tables import exceptions, incident_aliases, incident_details, incidents
+from firstseen.workspace.tables import exceptions, incident_aliases, incident_details, incidents, lessons
 from firstseen.workspace.unknown import UnknownStore
 from firstseen.workspace.unknown_traffic import TRAFFIC, traffic_batches
 
@@ -114,7 +114,9 @@ def _add(connection: Connection, incident: Incident) -> Incident:
 
 def _is_excused(connection: Connection, incident: Incident) -> bool:
     """What has outgrown its exception is an attack again."""
-    rows = connection.execute(select(exceptions).filter_by(target=incident.target))
+    rows = connection.execute(
+        select(exceptions).filter_by(target=incident.target).where(exceptions.c.origin != "")
+    )
     allowed = {vector_key(row): row.max_pps for row in rows}
     return all(vector.peak_pps <= allowed.get(vector_key(vector), 0) for vector in incident.vectors)
 
@@ -126,8 +128,11 @@ def _update(connection: Connection, stored: Row, new: Incident) -> Incident:
     else:
         incident = join(unpack_incident(stored.evidence), new, sightings)
     columns = _columns(incident) | {"benign": stored.benign and _is_excused(connection, incident)}
-    if stored.lesson is not None and incident.attack in (UNKNOWN, stored.judged):
-        columns |= {"attack": stored.attack, "lesson": stored.lesson}
+    if stored.lesson is not None:
+        taught = connection.scalar(select(lessons.c.name).filter_by(id=stored.lesson))
+        # It keeps its lesson, so that its name follows the active version.
+        if incident.attack in (UNKNOWN, stored.judged, taught):
+            columns |= {"attack": stored.attack, "judged": stored.judged, "lesson": stored.lesson}
     if new.id != stored.id:
         connection.execute(incident_aliases.delete().filter_by(alias=new.id))
         connection.execute(incident_aliases.insert().values(alias=new.id, id=stored.id))

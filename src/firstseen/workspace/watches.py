@@ -38,6 +38,11 @@ class WatchStore:
         with self._database.read() as connection:
             return list(connection.scalars(select(watches.c.health).order_by(watches.c.name)))
 
+    def forget(self, name: str) -> None:
+        """A watch that still runs is back with its next report."""
+        with self._database.write() as connection:
+            connection.execute(watches.delete().filter_by(name=name))
+
     def volumes(self, since: int, until: int, step: int) -> Volumes:
         """All watches together, in longer steps that begin at `since`."""
         number = ((traffic.c.time - since) // step).label("number")

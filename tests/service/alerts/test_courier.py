@@ -4,11 +4,11 @@ import socket
 
 import pytest
 
+from firstseen.app.settings import Syslog, Webhook
 from firstseen.service.alerts import courier as couriers
 from firstseen.service.alerts.channels import SyslogSender, WebhookSender
 from firstseen.service.alerts.courier import Courier
 from firstseen.service.events import IncidentEvent
-from firstseen.service.settings import Syslog, Webhook
 from firstseen.service.spool import Spool
 from tests.watching import eventually
 from tests.workspaces import make_incident

@@ -5,8 +5,8 @@ import socket
 import uuid
 from typing import Protocol
 
+from firstseen.app.settings import Channel, Syslog, Webhook, host_and_port
 from firstseen.service.events import Event
-from firstseen.service.settings import Channel, Syslog, Webhook, host_and_port
 
 DAEMON_FACILITY = 3
 SYSLOG_LEVELS = {"high": 2, "medium": 4, "low": 5}  # Critical, warning and notice.

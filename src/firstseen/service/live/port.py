@@ -8,11 +8,11 @@ from contextlib import suppress
 from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
 
+from firstseen.app.settings import host_and_port
 from firstseen.errors import InputError
 from firstseen.flows.addresses import Address, Network
 from firstseen.flows.schema import FlowBatch
 from firstseen.service.live.source import POLL_SECONDS, Inlet, Source
-from firstseen.service.settings import host_and_port
 from firstseen.sources.exports.collector import Collector
 from firstseen.sources.reading import Reading
 from firstseen.workspace.packing import wall_time

@@ -1,5 +1,6 @@
 """The optional TOML file that `scan`, `watch`, `serve` and `rules` share."""
 
+import re
 import tomllib
 from collections import Counter
 from difflib import get_close_matches
@@ -43,6 +44,12 @@ def _syslog_address(address: str) -> str:
     if not address.startswith("/"):
         host_and_port(address, 514)
     return address
+
+
+def _community(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{1,5}:[0-9]{1,5}", text) or max(map(int, text.split(":"))) > 0xFFFF:
+        raise ValueError("expected a BGP community such as 65535:666")
+    return text
 
 
 def _network_name(name: str) -> str:
@@ -144,6 +151,7 @@ class Settings(Section):
     name: Name | None = None
     own: list[Prefix] = []
     allow: list[Prefix] = Field(default=[], max_length=1000)
+    blackhole_community: Annotated[str, AfterValidator(_community)] = "65535:666"  # RFC 7999.
     exporters: list[Prefix] = []
     sampling: dict[str, Annotated[int, Field(ge=1, le=MAX_SAMPLING)]] = {}
     silent_after_seconds: Duration = 120

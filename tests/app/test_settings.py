@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from firstseen.app.settings import Settings, load_settings
 from firstseen.errors import InputError
-from firstseen.service.settings import Settings, load_settings
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "firstseen.toml"
 SHOP = '[[networks]]\nname = "shop"\nprefixes = ["203.0.113.16/28"]\n'
