@@ -17,6 +17,7 @@ from scapy.layers.l2 import ARP, GRE, LLC, STP, Dot1AD, Dot1Q, Dot3
 from scapy.layers.ppp import PPP, PPPoE
 from scapy.layers.vxlan import VXLAN
 
+from firstseen.flows.schema import SAME_SIZE
 from firstseen.flows.state import State
 from tests.captured import (
     CLIENT,
@@ -40,6 +41,10 @@ def erspan(header):
     return lambda packet: outer(proto=47) / (bytes.fromhex(header) + bytes(ether() / packet))
 
 
+def tzsp(header, packet):
+    return outer() / UDP(dport=37008) / (bytes.fromhex(header) + bytes(ether() / packet))
+
+
 WRAPPINGS = {
     "cooked": (113, lambda packet: bytes(14) + b"\x08\x00" + bytes(packet)),
     "cooked 2": (276, lambda packet: b"\x08\x00" + bytes(18) + bytes(packet)),
@@ -58,6 +63,8 @@ WRAPPINGS = {
     "erspan 3": (1, erspan("100022eb" + "00" * 16)),
     "vxlan": (1, lambda packet: outer() / UDP(dport=4789) / VXLAN(flags=8) / ether() / packet),
     "geneve": (1, lambda packet: outer() / UDP(dport=6081) / GENEVE() / ether() / packet),
+    "tzsp": (1, lambda packet: tzsp("0100000101", packet)),
+    "tzsp with tags": (1, lambda packet: tzsp("01010001" + "00" + "0a01c8" + "29020101" + "01", packet)),
     "ip in ip": (1, lambda packet: outer() / packet),
     "ip in ipv6": (1, lambda packet: ether() / IPv6(src="2001:db8::1", dst="2001:db8::2") / packet),
 }
@@ -144,3 +151,34 @@ def test_a_duplicated_fragment_is_no_overlap(tmp_path):
     assert flows_of(tmp_path, [piece for piece in pieces(4) for _ in range(2)])["state"].tolist() == [
         State.UNANSWERED
     ]
+
+
+def test_a_mirrored_frame_that_its_tunnel_fragments_counts_once(tmp_path):
+    packet = IP(src=CLIENT, dst=SERVER) / UDP(sport=53, dport=4000) / bytes(1472)
+    assert counts(flows_of(tmp_path, fragment(tzsp("0100000101", packet)[IP], 1480))) == [
+        (53, 4000, 1, 1500, 0, 0)
+    ]
+
+
+@pytest.mark.parametrize(("size", "offsets"), [(16, range(16, 4816, 16)), (1480, [1480, 2960] * 150)])
+def test_a_flood_of_fragments_does_not_join_a_first_piece_with_its_identification(tmp_path, size, offsets):
+    piece = IP(src=CLIENT, dst=SERVER, proto=6, id=7, flags="MF") / bytes(TCP(flags="S") / bytes(size))[:size]
+    packets = []
+    for offset in [0, *offsets]:
+        piece.frag = offset // 8
+        packets.append(bytes(piece))
+    flows = flows_of(tmp_path, packets)
+    assert flows["src_packets"][flows["state"] == State.FRAGMENT].sum() >= 294
+
+
+def test_a_probe_whose_header_is_cut_in_three_keeps_its_ports(tmp_path):
+    assert counts(flows_of(tmp_path, fragment(segment("S"), 8))) == [(40000, 80, 3, 80, 0, 0)]
+
+
+def test_a_flow_says_whether_its_packets_had_one_size(tmp_path):
+    datagrams = [
+        IP(src=CLIENT, dst=SERVER) / UDP(sport=port, dport=9) / bytes(size)
+        for port, sizes in ((1, (50, 50, 50)), (2, (40, 60, 50)))
+        for size in sizes
+    ]
+    assert (flows_of(tmp_path, datagrams)["marks"] & SAME_SIZE != 0).tolist() == [True, False]

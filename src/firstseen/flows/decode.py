@@ -4,6 +4,7 @@ import numpy as np
 
 from firstseen.compiled import kernel, step, wide
 from firstseen.flows.addresses import MAPPED_IPV4
+from firstseen.flows.hashing import mix
 from firstseen.flows.links import ETHERNET, IPV4, NOT_IP, UNSUPPORTED, find_ip, first_layer
 from firstseen.flows.schema import (
     CARRIER,
@@ -25,6 +26,8 @@ from firstseen.flows.wire import i64, u8, u16, u32
 
 MAX_TUNNEL_DEPTH = 4
 MAX_EXTENSION_HEADERS = 16
+MAX_TZSP_TAGS = 32
+TZSP_PORT = 37008
 
 FRAME = np.dtype(
     [("time", "i8"), ("offset", "i4"), ("captured", "i4"), ("wire_length", "i4"), ("link", "i4")], align=True
@@ -39,6 +42,10 @@ PACKET = np.dtype(
         ("datagram", "u4"),  # A fragment's identification.
         ("size", "u2"),  # and how much of it was captured. For a fragment, the length of the piece.
         ("fragment_offset", "u2"),
+        # These three tell a mirror port's second copy of a packet from another packet.
+        ("content_hash", "u4"),  # Of bytes that routing leaves alone.
+        ("link_hash", "u2"),
+        ("ttl", "u1"),
     ],
     align=True,
 )
@@ -133,10 +140,25 @@ def _gre_payload(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
 
 
 @step
+def _tzsp_payload(data: np.ndarray, at: int, end: int) -> int:
+    """Version 1, a received or sent frame of Ethernet, then tags: 0 is padding, and 1 is the last."""
+    if u32(data, at) & 0xFFFEFFFF != 0x01000001:
+        return NOT_IP
+    at += 4
+    for _ in range(MAX_TZSP_TAGS):
+        if at + 2 > end:
+            break
+        if u8(data, at) == 1:
+            return at + 1
+        at += 2 + u8(data, at + 1) if u8(data, at) else 1
+    return NOT_IP
+
+
+@step
 def _tunnelled(data: np.ndarray, at: int, end: int, packet: Packet) -> tuple[int, int]:
     """The offset and EtherType of what the packet carries. The offset is NOT_IP if it is no tunnel."""
     protocol, port = packet["protocol"], packet["dst_port"]
-    if protocol == TCP or packet["marks"] & FRAGMENTED or at + 20 > end:
+    if protocol == TCP or packet["marks"] & ORPHAN or at + 20 > end:
         return NOT_IP, 0
     if protocol == 4 or protocol == 41:
         return at, IPV4
@@ -146,7 +168,30 @@ def _tunnelled(data: np.ndarray, at: int, end: int, packet: Packet) -> tuple[int
         return at + 16, ETHERNET
     if protocol == UDP and port == 6081 and u8(data, at + 8) >> 6 == 0:
         return at + 16 + (u8(data, at + 8) & 63) * 4, u16(data, at + 10)
+    if protocol == UDP and port == TZSP_PORT:
+        return _tzsp_payload(data, at + 8, end), ETHERNET
     return NOT_IP, 0
+
+
+@step
+def _ends_hash(data: np.ndarray, at: int, end: int) -> int:
+    """Of the first and last eight bytes, which overlap if there are fewer than sixteen."""
+    if end - at >= 8:
+        return mix(i64(data, at) * 31, i64(data, end - 8))
+    state = 0
+    for index in range(at, end):
+        state = state << 8 | u8(data, index)
+    return mix(0, state)
+
+
+@step
+def _fingerprint(data: np.ndarray, link_at: int, ip_at: int, inside: int, end: int, packet: Packet) -> None:
+    version_4 = u8(data, ip_at) >> 4 == 4
+    # IPv4's identification and offset. IPv6 has a flow label instead.
+    identity = u32(data, ip_at + 4) if version_4 else u32(data, ip_at) & 0xFFFFF
+    packet["content_hash"] = _ends_hash(data, inside, min(inside + 16, end)) + identity
+    packet["link_hash"] = _ends_hash(data, link_at, ip_at)
+    packet["ttl"] = u8(data, ip_at + (8 if version_4 else 7))
 
 
 @step
@@ -180,23 +225,26 @@ def decode(data: np.ndarray, frames: np.ndarray, packets: np.ndarray, tally: np.
             continue
         layers = 0
         while at >= 0 and layers <= MAX_TUNNEL_DEPTH:
-            at = find_ip(data, at, end, kind)
-            if at < 0:
+            link_at, ip_at = at if layers else start, find_ip(data, at, end, kind)
+            if ip_at < 0:
                 break
             packet = packets[count + min(layers, 2)]
-            at, end = _ip_packet(data, at, end, wire_end, packet)
+            at, end = _ip_packet(data, ip_at, end, wire_end, packet)
             if at < 0:
                 tally[DAMAGED_FRAMES] += layers == 0
                 tally[NOT_IP_FRAMES] -= layers == 0
                 break
             packet["time"] = frame["time"]
+            _fingerprint(data, link_at, ip_at, at, end, packet)
             if layers >= 2:
                 packets[count + 1] = packet
             layers += 1
             at, kind = _tunnelled(data, at, end, packet)
         if layers > 1:
             # Source ports of UDP tunnels only spread the load. Equal ports let the two directions meet.
-            packets[count]["marks"], packets[count]["src_port"] = CARRIER, packets[count]["dst_port"]
+            carrier = packets[count]
+            carrier["src_port"] = carrier["dst_port"]
+            carrier["marks"] = carrier["marks"] & FRAGMENTED | CARRIER
         tally[NOT_IP_FRAMES] += layers == 0
         count += min(layers, 2)
     return count

@@ -7,16 +7,28 @@ import numpy as np
 from firstseen.compiled import kernel, step, wide
 from firstseen.flows.decode import PACKET, Packet
 from firstseen.flows.hashing import address_hash, mix
-from firstseen.flows.schema import FRAGMENTED, ORPHAN, OVERLAPPING, SECOND
+from firstseen.flows.schema import CARRIER, FRAGMENTED, ORPHAN, OVERLAPPING, SECOND
 
 WAIT = SECOND // 4
 """How long a later fragment waits for its first piece."""
 MAX_WAITING = 1 << 12
 REMEMBERED = 10 * SECOND
+TINY_BYTES = 256
+"""No link is so narrow that a datagram crosses it as a row of pieces under this size."""
+_HEADER_BYTES = 64
 _DATAGRAMS = 1 << 16
 
 FIRST_PIECE = np.dtype(
-    [("key", "i8"), ("time", "i8"), ("src_port", "u2"), ("dst_port", "u2"), ("size", "u2"), ("flags", "u1")],
+    [
+        ("key", "i8"),
+        ("time", "i8"),
+        ("joined_bytes", "i4"),  # Of the later pieces so far,
+        ("reach", "i4"),  # and where the farthest of them ends.
+        ("src_port", "u2"),
+        ("dst_port", "u2"),
+        ("size", "u2"),
+        ("marks", "u2"),
+    ],
     align=True,
 )
 
@@ -34,6 +46,18 @@ def new_fragments() -> Fragments:
 
 
 @step
+def _belongs(first: np.void, packet: Packet) -> bool:
+    """A flood of fragments may share an identification with a few first pieces, whose ports mean nothing.
+
+    Such pieces are tiny, or there are more of them than would fill the datagram twice.
+    """
+    offset, size = wide(packet["fragment_offset"]), wide(packet["size"])
+    if max(size, first["size"]) < TINY_BYTES and offset > max(first["size"], _HEADER_BYTES):
+        return False
+    return first["joined_bytes"] + size <= 2 * max(first["reach"], offset + size)
+
+
+@step
 def _join(fragments: Fragments, packet: Packet) -> None:
     """Remembers a first piece, or completes a later one from it."""
     key = mix(0, wide(packet["datagram"]) << 8 | packet["protocol"])
@@ -43,11 +67,12 @@ def _join(fragments: Fragments, packet: Packet) -> None:
     if not packet["marks"] & ORPHAN:
         first["key"], first["time"], first["size"] = key, packet["time"], packet["size"]
         first["src_port"], first["dst_port"] = packet["src_port"], packet["dst_port"]
-        first["flags"] = packet["src_flags"]
-    elif first["key"] == key and abs(packet["time"] - first["time"]) < REMEMBERED:
+        first["marks"], first["joined_bytes"], first["reach"] = packet["marks"] & CARRIER, 0, 0
+    elif first["key"] == key and abs(packet["time"] - first["time"]) < REMEMBERED and _belongs(first, packet):
+        first["joined_bytes"] += packet["size"]
+        first["reach"] = max(first["reach"], wide(packet["fragment_offset"]) + packet["size"])
         packet["src_port"], packet["dst_port"] = first["src_port"], first["dst_port"]
-        packet["src_flags"] = first["flags"]
-        packet["marks"] &= ~ORPHAN
+        packet["marks"] = packet["marks"] & ~ORPHAN | first["marks"]
         if packet["fragment_offset"] < first["size"]:
             packet["marks"] |= OVERLAPPING
 

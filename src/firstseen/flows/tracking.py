@@ -1,6 +1,6 @@
 """What one packet does to its flow: who the client is, what has been seen, and when a new flow begins."""
 
-from firstseen.compiled import step
+from firstseen.compiled import step, wide
 from firstseen.flows.decode import Packet
 from firstseen.flows.schema import (
     ACK,
@@ -10,6 +10,7 @@ from firstseen.flows.schema import (
     FIRST,
     OPENED,
     RST,
+    SAME_SIZE,
     SECOND,
     SRC_DATA,
     SYN,
@@ -33,7 +34,7 @@ def begin(flow: FlowRecord, packet: Packet) -> None:
     flow["src_high"], flow["src_low"] = packet["src_high"], packet["src_low"]
     flow["dst_high"], flow["dst_low"] = packet["dst_high"], packet["dst_low"]
     flow["src_port"], flow["dst_port"] = packet["src_port"], packet["dst_port"]
-    flow["protocol"], flow["marks"], flow["end"] = packet["protocol"], FIRST, packet["time"]
+    flow["protocol"], flow["marks"], flow["end"] = packet["protocol"], FIRST | SAME_SIZE, packet["time"]
     flow["src_flags"] = flow["dst_flags"] = flow["earlier_packets"] = 0
 
 
@@ -78,6 +79,8 @@ def count(flow: FlowRecord, packet: Packet, from_src: bool) -> None:
         flow["start"] = flow["end"] = time
     flow["start"], flow["end"] = min(flow["start"], time), max(flow["end"], time)
     if from_src:
+        if flow["src_bytes"] != wide(flow["src_packets"]) * packet["length"]:
+            flow["marks"] &= ~SAME_SIZE
         flow["src_packets"] += 1
         flow["src_bytes"] += packet["length"]
         flow["src_flags"] |= flags

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from firstseen.flows import decode
+from firstseen.flows.copies import drop_copies, new_sightings
 from firstseen.flows.meter import Meter
 from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.sources.captures.frames import MAX_FRAMES, read_frames
@@ -13,6 +14,7 @@ from firstseen.sources.streams import Stream
 
 WHOLE_FLOW_PERIOD = 600 * SECOND
 """A flow shorter than half of this comes as one record."""
+COPIES = "second copies of mirrored packets"
 
 
 class CaptureReader:
@@ -20,10 +22,11 @@ class CaptureReader:
         self.keep_one_in = 1
         """Set above 1 to shed load. Counts are scaled to match."""
         self.last_time = 0
-        self._reading = reading
+        self._reading, self._sensor_name = reading, sensor_name
         self._given_sampling = reading.given_sampling(sensor_name) or 1
         self._meter = Meter(reading.sensor(sensor_name), WHOLE_FLOW_PERIOD if whole_flows else SECOND)
         self._packets = np.empty(2 * MAX_FRAMES + 1, decode.PACKET)
+        self._sightings = new_sightings()
         self._random = np.random.default_rng(0)
 
     def read(self, stream: Stream) -> Iterator[FlowBatch]:
@@ -38,8 +41,9 @@ class CaptureReader:
             self._reading.skip("packets left out under overload", len(frames) - len(kept))
             frames = kept
         tally = np.zeros(4, np.int64)
-        count = decode.decode(data, frames, self._packets, tally)
-        self._account(tally, name)
+        decoded = decode.decode(data, frames, self._packets, tally)
+        count = drop_copies(self._sightings, self._packets[:decoded])
+        self._account(tally, decoded - count, name)
         self._meter.set_sampling(self._given_sampling * one_in)
         yield from self._meter.feed(self._packets[:count], None if count else self.last_time)
 
@@ -49,7 +53,10 @@ class CaptureReader:
     def finish(self) -> Iterator[FlowBatch]:
         return self._meter.finish()
 
-    def _account(self, tally: np.ndarray, name: str) -> None:
+    def _account(self, tally: np.ndarray, copies: int, name: str) -> None:
+        if copies:
+            self._reading.skip(COPIES, copies)
+            self._reading.note(f"{self._sensor_name}: some packets were mirrored twice; each counts once")
         self._reading.skip("frames that are not IP", tally[decode.NOT_IP_FRAMES])
         self._reading.skip("packets with a cut or damaged IP header", tally[decode.DAMAGED_FRAMES])
         if count := tally[decode.UNSUPPORTED_FRAMES]:
