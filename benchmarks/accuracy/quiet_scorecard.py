@@ -1,0 +1,122 @@
+"""False alarms on long healthy traffic: the lab, the World Cup's load, and a backbone."""
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.accuracy import recordings as recorded
+from benchmarks.accuracy.detectors import FASTNETMON, WHOLE, describe, scan_with_each, scorecard_parser
+from benchmarks.accuracy.scenes import views, world_cup
+from benchmarks.accuracy.scenes.backbone import ONE_IN, SAMPLES, Backbone
+from benchmarks.accuracy.scenes.streams import in_time_order, take
+from benchmarks.accuracy.scenes.views import View
+from benchmarks.lab import plan
+from benchmarks.processes import print_table
+
+LAB_VIEWS = {
+    "two-way": View(),
+    "one-way": View(replies=False),
+    "sampled 1 in 10": View(one_in=10),
+    "one-way, sampled 1 in 10": View(replies=False, one_in=10),
+    "log": View(logged=True),
+}
+WORLD_CUP_DAYS, WORLD_CUP_SAMPLING, RISE_SCALE = 4, 1000, 0.1
+RISE_VIEWS = {name: LAB_VIEWS[name] for name in ("two-way", "one-way", "log")}
+_LISTED = 12
+
+
+def print_quiet(title, cases, variants):
+    """`cases` gives each row's name, and its inputs by name, each as batches."""
+    rows, alarms = [], []
+    for name, inputs in cases:
+        counts, over = np.zeros((len(variants), 2), int), 0
+        for input_name, batches in inputs:
+            outcomes, hosts = scan_with_each(batches, variants)
+            counts += [(len(outcome.attacks), outcome.judged) for outcome in outcomes.values()]
+            over += len(hosts)
+            alarms += [
+                [name, input_name, _account(incident)] for incident in outcomes[WHOLE].attacks[:_LISTED]
+            ]
+        rows.append([name, *(f"{attacks:,} ({judged:,})" for attacks, judged in counts), over])
+    print_table(title, ["Incidents (windows judged)", *variants, FASTNETMON], rows)
+    if alarms:
+        print_table(f"{title}: false alarms", ["View", "Input", "Incident"], alarms)
+
+
+def _account(incident):
+    seconds = (incident.end - incident.start).total_seconds()
+    return f"{describe(incident)}, {incident.start:%H:%M:%S} for {seconds:.0f} s: {incident.reasons[0]}"
+
+
+def _in_view(packets, view, random):
+    packets = packets if view.replies else views.inbound(packets, str(plan.SERVERS))
+    return views.batches(take(packets, random.integers(view.one_in, size=len(packets)) == 0), view)
+
+
+def lab(options):
+    recordings = {
+        path.stem: in_time_order([recorded.packets_of(path)]) for path in sorted(options.lab.glob("*.pcap"))
+    }
+    if not recordings:
+        print(f"\nThere are no recordings in {options.lab}. `make lab` makes them.")
+        return
+    # Alone, a recording tells the sensor less about its replies and its other targets.
+    recordings["all together"] = in_time_order(list(recordings.values()))
+    random = np.random.default_rng(options.seed)
+    cases = (
+        (name, ((service, _in_view(packets, view, random)) for service, packets in recordings.items()))
+        for name, view in LAB_VIEWS.items()
+    )
+    print_quiet("The lab's real programs, each alone and all together", cases, options.variants)
+
+
+def _crowd(requests, view, random):
+    blocks = world_cup.packets(requests, view, random)
+    return (
+        views.batches(in_time_order(list(blocks)), view)
+        if view.logged
+        else views.metered(blocks, view.one_in)
+    )
+
+
+def crowds(options):
+    path = options.data / "load" / "world-cup-1998.csv.gz"
+    days = world_cup.busiest_days(path, max(round(WORLD_CUP_DAYS * options.share), 1))
+    rises = {day: RISE_SCALE * world_cup.steepest_rise(requests) for day, requests in days.items()}
+    whole = View(replies=False, one_in=WORLD_CUP_SAMPLING)
+    runs = [(f"Whole days, one-way, sampled 1 in {WORLD_CUP_SAMPLING:,}", days, whole)]
+    runs += [
+        (f"Steepest half hours at a tenth of the load, {name}", rises, view)
+        for name, view in RISE_VIEWS.items()
+    ]
+    random = np.random.default_rng(options.seed)
+    cases = (
+        (name, ((day, _crowd(requests, view, random)) for day, requests in loads.items()))
+        for name, loads, view in runs
+    )
+    print_quiet(
+        f"A simulated web service with the load of {len(days)} World Cup days", cases, options.variants
+    )
+
+
+def backbone(options):
+    samples = round(SAMPLES * options.share)
+    as_records = views.assembled(Backbone(options.seed).records(samples))
+    as_packets = views.metered(Backbone(options.seed + 1).packets(samples // 10), ONE_IN)
+    cases = [
+        (f"{samples:,} samples in flow records", [("records", as_records)]),
+        (f"{samples // 10:,} samples as packets", [("packets", as_packets)]),
+    ]
+    print_quiet("A simulated one-way backbone with 300,000 targets", cases, options.variants)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (lab, crowds, backbone)}
+    parser = scorecard_parser(__doc__, list(parts))
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser.add_argument(
+        "--lab", type=Path, default=Path("build/lab"), help="the folder of the lab's recordings"
+    )
+    arguments = parser.parse_args()
+    for part in arguments.only:
+        parts[part](arguments)
