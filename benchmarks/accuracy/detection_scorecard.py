@@ -1,14 +1,17 @@
-"""Detection and false alarms on the public recordings, beside the counter baseline."""
+"""Detection and false alarms on the public recordings and logs."""
 
 from ipaddress import ip_network
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.accuracy import recordings as recorded
-from benchmarks.accuracy.counter import count_alerts
-from benchmarks.accuracy.recordings import packets_of
+from benchmarks.accuracy.detectors import FASTNETMON, WHOLE, describe, scan_with_each, scorecard_parser
+from benchmarks.accuracy.false_alarms import print_quiet
+from benchmarks.accuracy.recordings import batches_of, packets_of
 from benchmarks.processes import print_table
-from firstseen.flows.schema import FLOW
+from firstseen.sources.inputs import read_inputs
+from firstseen.sources.reading import Reading
 
 UNLISTED_PORT = 40123
 BACKGROUNDS = (
@@ -18,58 +21,54 @@ BACKGROUNDS = (
 )
 
 
-def counter(packets, sampling=1):
-    batches = recorded.batches_of(packets, sampling)
-    return count_alerts(np.concatenate([np.zeros(0, FLOW), *(batch.flows for batch in batches)]))
-
-
-def names_at(target, incidents):
+def _names_at(target, incidents):
     return {incident.attack for incident in incidents if incident.target == target}
 
 
-def counter_names(target, packets):
-    """The counter knows no prefixes, so an address inside the target will do."""
-    return {
-        alert.attack for alert in counter(packets) if ip_network(alert.target).overlaps(ip_network(target))
-    }
+def _covers(target, hosts):
+    return any(ip_network(host).overlaps(ip_network(target)) for host in hosts)
 
 
-def tally(cases):
-    """Found, rightly named and wrongly named, for firstseen and then for the counter."""
-    columns = []
-    for names in (
-        lambda one, packets: names_at(one.target, recorded.scan(packets)),
-        lambda one, packets: counter_names(one.target, packets),
-    ):
-        results = [(one, names(one, packets)) for one, packets in cases]
-        found = sum(bool(given) for _, given in results)
-        right = sum(bool(given & one.right_names) for one, given in results)
-        wrong = sum(bool(given - one.right_names - {"unknown"}) for one, given in results)
-        columns += [found, right, wrong]
-    return [len(cases), *columns]
+def _listed(recording, incidents):
+    names = [
+        found.attack + (f" at {found.target}" if found.target != recording.target else "")
+        for found in incidents
+    ]
+    return ", ".join(names) or "nothing"
 
 
-def attacks(data):
-    recordings = recorded.attack_recordings(data)
-    plain = [(one, packets_of(one.path)) for one in recordings]
-    rows = []
-    for one, packets in plain:
-        given = ", ".join(f"{found.attack} at {found.target}" for found in recorded.scan(packets))
+def attacks(options):
+    rows, empty = [], 0
+    for recording in recorded.attack_recordings(options.data, left_out=()):
+        outcomes, hosts = scan_with_each(batches_of(packets_of(recording.path)), options.variants)
+        label = recording.attack + (" (not scored)" if recording.path.name in recorded.UNSCORED else "")
+        given = [_listed(recording, outcome.incidents) for outcome in outcomes.values()]
         rows.append(
-            [
-                one.name,
-                one.attack,
-                given or "nothing",
-                ", ".join(sorted(counter_names(one.target, packets))) or "nothing",
-            ]
+            [recording.name, label, *given, "over" if _covers(recording.target, hosts) else "nothing"]
         )
-    print_table(
-        "Attack recordings (seen during design)", ["Recording", "Label", "firstseen", "Counter"], rows
-    )
+        empty += sum(incident.packets == 0 for incident in outcomes[WHOLE].incidents)
+    print_table("Attack recordings", ["Recording", "Label", *options.variants, FASTNETMON], rows)
+    print(f"\nIncidents with 0 packets: {empty}.")
 
-    backgrounds = [packets_of(data / "captures" / "benign" / name) for name in BACKGROUNDS]
-    reflections = [(one, packets) for one, packets in plain if "amplification" in one.name]
-    variants = {
+
+def _tally(cases, variants):
+    counts, over, faults = np.zeros((len(variants), 3), int), 0, set()
+    for recording, packets in cases:
+        outcomes, hosts = scan_with_each(batches_of(packets), variants)
+        over += _covers(recording.target, hosts)
+        for row, (variant, outcome) in zip(counts, outcomes.items(), strict=True):
+            names = _names_at(recording.target, outcome.incidents)
+            right, wrong = names & recording.right_names, names - recording.right_names - {"unknown"}
+            row += bool(names), bool(right), bool(wrong)
+            if variant == WHOLE and (wrong or not right):
+                faults.add(f"{recording.name} ({', '.join(sorted(names)) or 'nothing'})")
+    return [len(cases), *(" / ".join(map(str, row)) for row in counts), over, "; ".join(sorted(faults))]
+
+
+def altered(options):
+    plain = [(one, packets_of(one.path)) for one in recorded.attack_recordings(options.data)]
+    backgrounds = [packets_of(options.data / "captures" / "benign" / name) for name in BACKGROUNDS]
+    alterations = {
         "As recorded": plain,
         "Laid over each of three benign captures": [
             (one, recorded.laid_over(packets, benign, one.target))
@@ -83,43 +82,54 @@ def attacks(data):
         ],
         "Reflections from an unlisted port (right is unknown)": [
             (one._replace(attack="unknown"), recorded.from_other_port(packets, UNLISTED_PORT))
-            for one, packets in reflections
+            for one, packets in plain
+            if "amplification" in one.name
         ],
     }
-    headers = ["", "Cases", "Found", "Right name", "Wrong name", "Counter: found", "right", "wrong"]
-    print_table("Altered recordings", headers, [[name, *tally(cases)] for name, cases in variants.items()])
+    headers = ["Found / right name / wrong name", "Cases", *options.variants, FASTNETMON, "Not right"]
+    rows = [[name, *_tally(cases, options.variants)] for name, cases in alterations.items()]
+    print_table("Altered recordings", headers, rows)
 
 
-def benign(data):
-    random = np.random.default_rng(0)
+def backbone(options):
+    reading = Reading()
+    batches = list(read_inputs([options.data / "logs" / "nfdump" / "backbone-sampled.nfcapd"], reading))
+    outcomes, hosts = scan_with_each(batches, options.variants, reading.sensors)
+    rows = [
+        [variant, "; ".join(map(describe, outcome.incidents)) or "nothing", f"{outcome.judged:,}"]
+        for variant, outcome in outcomes.items()
+    ]
+    rows.append([FASTNETMON, f"{len(hosts)} hosts over a threshold", ""])
+    print_table("A minute of a real backbone", ["Detector", "Incidents", "Windows judged"], rows)
+
+
+def benign(options):
+    random = np.random.default_rng(options.seed)
     views = {
-        "As recorded": lambda packets: (packets, 1),
-        "Clients' direction only": lambda packets: (recorded.one_direction(packets, True), 1),
-        "Servers' direction only": lambda packets: (recorded.one_direction(packets, False), 1),
-        "Ten times faster": lambda packets: (recorded.stretched(packets, 0.1), 1),
-        "Clients' direction only, ten times faster": lambda packets: (
-            recorded.stretched(recorded.one_direction(packets, True), 0.1),
-            1,
+        "As recorded": batches_of,
+        "Clients' direction only": lambda packets: batches_of(recorded.one_direction(packets, True)),
+        "Servers' direction only": lambda packets: batches_of(recorded.one_direction(packets, False)),
+        "Ten times faster": lambda packets: batches_of(recorded.stretched(packets, 0.1)),
+        "Clients' direction only, ten times faster": lambda packets: batches_of(
+            recorded.stretched(recorded.one_direction(packets, True), 0.1)
         ),
-        "Sampled 1 in 100": lambda packets: (packets[random.random(len(packets)) < 0.01], 100),
+        "Sampled 1 in 100": lambda packets: batches_of(packets[random.random(len(packets)) < 0.01], 100),
     }
-    captures, rows = recorded.benign_captures(data), []
-    for name, view in views.items():
-        seen = {path.name: view(packets_of(path)) for path in captures}
-        alarms = [
-            [
-                capture
-                for capture, case in seen.items()
-                if any(found.attack != "port-scan" for found in detect(*case))
-            ]
-            for detect in (recorded.scan, counter)
-        ]
-        rows.append([name, len(captures), " ".join([str(len(alarms[0])), *alarms[0]]), len(alarms[1])])
-    title = "Benign captures with an incident other than port-scan (seen during design)"
-    print_table(title, ["View", "Captures", "firstseen", "Counter"], rows)
+    captures = recorded.benign_captures(options.data)[:: round(1 / options.share)]
+
+    def seen(view):
+        return ((path.name, view(packets_of(path))) for path in captures)
+
+    day = read_inputs([options.data / "logs" / "zeek" / "server-24h"], Reading())
+    cases = [(name, seen(view)) for name, view in views.items()]
+    cases.append(("A day of one server's Zeek log", [("server-24h", day)]))
+    print_quiet(f"{len(captures)} real benign captures, and a log", cases, options.variants)
 
 
 if __name__ == "__main__":
-    folder = recorded.data_folder(__doc__)
-    attacks(folder)
-    benign(folder)
+    parts = {part.__name__: part for part in (attacks, altered, backbone, benign)}
+    parser = scorecard_parser(__doc__, list(parts))
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    arguments = parser.parse_args()
+    for part in arguments.only:
+        parts[part](arguments)

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy import recordings as recorded
-from benchmarks.accuracy.detectors import FASTNETMON, WHOLE, describe, scan_with_each, scorecard_parser
+from benchmarks.accuracy.detectors import scorecard_parser
+from benchmarks.accuracy.false_alarms import print_quiet
 from benchmarks.accuracy.scenes import views, world_cup
 from benchmarks.accuracy.scenes.backbone import ONE_IN, SAMPLES, Backbone
 from benchmarks.accuracy.scenes.streams import in_time_order, take
 from benchmarks.accuracy.scenes.views import View
 from benchmarks.lab import plan
-from benchmarks.processes import print_table
 
 LAB_VIEWS = {
     "two-way": View(),
@@ -22,30 +22,6 @@ LAB_VIEWS = {
 }
 WORLD_CUP_DAYS, WORLD_CUP_SAMPLING, RISE_SCALE = 4, 1000, 0.1
 RISE_VIEWS = {name: LAB_VIEWS[name] for name in ("two-way", "one-way", "log")}
-_LISTED = 12
-
-
-def print_quiet(title, cases, variants):
-    """`cases` gives each row's name, and its inputs by name, each as batches."""
-    rows, alarms = [], []
-    for name, inputs in cases:
-        counts, over = np.zeros((len(variants), 2), int), 0
-        for input_name, batches in inputs:
-            outcomes, hosts = scan_with_each(batches, variants)
-            counts += [(len(outcome.attacks), outcome.judged) for outcome in outcomes.values()]
-            over += len(hosts)
-            alarms += [
-                [name, input_name, _account(incident)] for incident in outcomes[WHOLE].attacks[:_LISTED]
-            ]
-        rows.append([name, *(f"{attacks:,} ({judged:,})" for attacks, judged in counts), over])
-    print_table(title, ["Incidents (windows judged)", *variants, FASTNETMON], rows)
-    if alarms:
-        print_table(f"{title}: false alarms", ["View", "Input", "Incident"], alarms)
-
-
-def _account(incident):
-    seconds = (incident.end - incident.start).total_seconds()
-    return f"{describe(incident)}, {incident.start:%H:%M:%S} for {seconds:.0f} s: {incident.reasons[0]}"
 
 
 def _in_view(packets, view, random):

@@ -44,10 +44,10 @@ def data_folder(description):
     return parser.parse_args().data
 
 
-def attack_recordings(data):
+def attack_recordings(data, left_out=UNSCORED):
     folder = data / "captures" / "attacks"
     with (folder / "labels.tsv").open() as labels:
-        rows = [row for row in csv.DictReader(labels, delimiter="\t") if row["file"] not in UNSCORED]
+        rows = [row for row in csv.DictReader(labels, delimiter="\t") if row["file"] not in left_out]
     return [Recording(folder / row["file"], row["attack"], row["target"]) for row in rows]
 
 
