@@ -1,11 +1,14 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from firstseen import Workspace, scan
+from firstseen.app import discovering
 from firstseen.app.teaching import CheckFailedError
 from firstseen.errors import InputError
 from firstseen.openset.check import Check
+from firstseen.openset.discovery.discover import Cluster
 from firstseen.openset.training import update
 from tests.samples import table
 
@@ -47,6 +50,22 @@ def test_a_failed_check_keeps_the_old_version(table_model, tmp_path, monkeypatch
     with pytest.raises(CheckFailedError, match="conflicts with flood") as error:
         workspace.learn(drip.id, "drip")
     assert (error.value.check, workspace.changes()) == (failed, before)
+
+
+def test_no_candidate_vanishes_into_a_dismissed_one(table_model, tmp_path, monkeypatch):
+    workspace = Workspace()
+    drip, bulk = discovered(workspace, table_model, tmp_path)
+    workspace.candidates.dismiss(drip.id)
+
+    def as_one(detector, rows):
+        return [Cluster(np.arange(len(rows)), "alike", "flood", "alike")]
+
+    monkeypatch.setattr(discovering, "discover", as_one)
+    assert [(it.id, it.size) for it in workspace.discover()] == [(bulk.id, 80)]
+    assert [(it.id, it.size) for it in workspace.candidates.dismissed()] == [(drip.id, 120)]
+    assert not workspace.needs_discovery()
+    workspace.scan(table(tmp_path / "more.csv", 2, bulk=20))
+    assert workspace.needs_discovery()
 
 
 def test_a_model_moves_as_one_file(workspace, table_model, tmp_path):

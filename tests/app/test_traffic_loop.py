@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from firstseen import Workspace
+from firstseen.app.subjects import find_subject
 from firstseen.errors import InputError, RefusedError
 from firstseen.simulation.demo import demo_captures
-from firstseen.workspace import versions
 from tests.samples import reflection
 
 
@@ -13,7 +13,7 @@ def attacks(workspace, path):
     return [incident.attack for incident in workspace.scan(path, record=False)]
 
 
-def test_a_kind_is_discovered_learned_rolled_back_and_rebuilt(tmp_path, monkeypatch):
+def test_a_kind_is_discovered_learned_and_rolled_back(tmp_path):
     workspace = Workspace()
     [incident] = workspace.scan(reflection(tmp_path / "monday"))
     [first] = workspace.discover()
@@ -26,7 +26,15 @@ def test_a_kind_is_discovered_learned_rolled_back_and_rebuilt(tmp_path, monkeypa
     other = reflection(tmp_path / "other", port=5683, second=9000)
     workspace.scan(other)
     [rest] = [candidate.id for candidate in workspace.discover() if candidate.id != first.id]
-    learned = workspace.learn(first.id, "ws-discovery")
+    [harmless] = workspace.scan(reflection(tmp_path / "harmless", "192.0.2.5", second=20_000))
+    assert harmless.id in workspace.discover()[0].incidents
+    workspace.learn(harmless.id, benign=True)
+    assert harmless.id not in find_subject(workspace, first.id).incidents
+
+    learned = workspace.learn(incident.id, "ws-discovery")  # One incident settles its whole kind.
+    names = {id: workspace.incidents.get(id).attack for id in (*grown.incidents, harmless.id)}
+    assert names == dict.fromkeys(grown.incidents, "ws-discovery") | {harmless.id: "unknown"}
+    assert [candidate.id for candidate in workspace.candidates.list()] == [rest]
     later = reflection(tmp_path / "later", "198.51.100.9", rate=80, second=800_000)
     assert (learned.version.number, learned.version.parent, learned.check.passed) == (1, 0, True)
     assert attacks(workspace, [other, later]) == ["unknown", "ws-discovery"]
@@ -34,22 +42,16 @@ def test_a_kind_is_discovered_learned_rolled_back_and_rebuilt(tmp_path, monkeypa
     assert workspace.incidents.get(incident.id).attack == "ws-discovery"
     assert [candidate.id for candidate in workspace.discover()] == [rest]
 
-    workspace.models.use(0)
+    workspace.scan(tmp_path / "monday")
+    [found_later] = workspace.scan(later)
+    for version, name in (0, "unknown"), (1, "ws-discovery"), (0, "unknown"):
+        workspace.models.use(version)
+        assert [workspace.incidents.get(it.id).attack for it in (incident, found_later)] == [name, name]
+        workspace.scan([tmp_path / "monday", later])
     assert attacks(workspace, later) == [workspace.incidents.get(incident.id).attack] == ["unknown"]
     assert {candidate.id for candidate in workspace.discover()} == {first.id, rest}
     with pytest.raises(RefusedError, match="nothing to rebuild"):
         workspace.rebuild()
-
-    workspace.models.use(1)
-    workspace.incidents.prune(keep=0)
-    newer = replace(versions.builtin_model(), notes={"release": "next"})
-    monkeypatch.setattr(versions, "builtin_model", lambda: newer)
-    monkeypatch.setattr(versions, "builtin_digest", lambda: "sha256:next")
-    upgraded = Workspace()
-    assert upgraded.models.active_version().is_behind
-    assert not upgraded.rebuild().is_behind
-    assert upgraded.models.active().detector.notes == {"release": "next"}
-    assert attacks(upgraded, later) == ["ws-discovery"]
 
 
 @pytest.mark.parametrize("pruned", [False, True])
@@ -92,6 +94,7 @@ def test_a_refused_request_changes_nothing(tmp_path):
         ("small", "name", "too small"),
         (incident.id, "land", "reserved"),
         (incident.id, None, "either"),
+        (incident.id, "ICMP-flood", "icmp-flood is an attack over ICMP, and this is UDP: .* udp-flood"),
     ]:
         with pytest.raises(InputError, match=cause):
             workspace.learn(id, name)

@@ -33,5 +33,9 @@ def test_a_dismissed_candidate_returns_when_it_has_doubled(workspace):
     id = store(workspace, range(40))[40]
     workspace.candidates.dismiss(id)
     assert workspace.candidates.list() == []
+    assert [it.id for it in workspace.candidates.dismissed()] == [id]
+    workspace.candidates.restore(id)
+    assert ([it.id for it in workspace.candidates.list()], workspace.candidates.dismissed()) == ([id], [])
+    workspace.candidates.dismiss(id)
     assert store(workspace, range(79)) == {}
     assert store(workspace, range(80)) == {80: id}

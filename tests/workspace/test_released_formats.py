@@ -57,10 +57,11 @@ def test_they_open_and_still_know_their_lessons(folder, tmp_path):
         assert "192.0.2.1" in {load.target for load in workspace.local().baseline}
         assert workspace.scan(drip, record=False)["verdict"].mode()[0] == "drip"
         assert "ws-discovery" in workspace.models.detector(1).classes
-        workspace.rebuild()
+        assert workspace.models.should_move() == workspace.models.version(1).is_behind
         listed = workspace.candidates.list()
         assert [it.id for it in workspace.discover()] == [it.id for it in listed] != []
         assert [it.attack for it in workspace.scan(demo_captures()[1])] == ["ws-discovery"]
+        assert not workspace.models.active_version().is_behind  # The lesson has moved by itself.
 
 
 def test_todays_format_has_its_files():

@@ -2,18 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from ipaddress import ip_network
 from typing import TYPE_CHECKING
 
 import numpy as np
 from sqlalchemy import Row
 
 from firstseen.detection.limits import Limits
+from firstseen.flows.state import STATE_NAMES
 from firstseen.incidents.incident import to_datetime
 from firstseen.openset.detector import Detector
-from firstseen.rows import UNKNOWN, Rows
+from firstseen.rows import BENIGN, UNKNOWN, Rows, Schema
 from firstseen.simulation.variation import resample
 from firstseen.workspace.candidates import Candidate, Found
-from firstseen.workspace.evidence import vector_key
+from firstseen.workspace.lessons import Lesson
 from firstseen.workspace.packing import key_of
 from firstseen.workspace.shares import fair_shares
 from firstseen.workspace.store import Store
@@ -38,34 +40,68 @@ def spread_over_kinds(batches: Sequence[Row], limit: int) -> list[Row]:
     return [batch for batch, share in zip(batches, shares, strict=True) if share]
 
 
-def _unsettled(store: Store) -> list[Row]:
-    """The largest unknown vector of each incident that no lesson or exception covers."""
+def _excused(store: Store, batches: Sequence[Row]) -> set[int]:
+    """The batches that an exception or the baseline covers throughout."""
+    local = store.local()
+    places = {it.target for it in (*local.exemptions, *local.baseline)}
+    prefixes = [ip_network(place) for place in places if "/" in place]
+    near = [
+        batch.id
+        for batch in batches
+        if batch.place in places or any(prefix.overlaps(ip_network(batch.place)) for prefix in prefixes)
+    ]
+    limits = Limits(local)
+    return {id for id, it in store.unknown.arrays(near).items() if limits.excused(it["windows"]).all()}
+
+
+def unsettled(store: Store) -> list[Row]:
+    """The largest unknown vector of each incident that no lesson, exception or baseline covers."""
     leading = {batch.source: batch for batch in reversed(store.unknown.index(TRAFFIC))}
     taught = set(store.lessons.explained(TRAFFIC).tolist())
-    exemptions = [stored.exemption for stored in store.exceptions.list()]
-    allowed = {(it.target, vector_key(it)): it.max_pps for it in exemptions}
-    return [
-        batch
-        for batch in reversed(leading.values())
-        if key_of(batch.source) not in taught
-        and batch.facts["peak_pps"] > allowed.get((batch.place, batch.kind), -1)
-    ]
+    batches = [batch for batch in reversed(leading.values()) if key_of(batch.source) not in taught]
+    excused = _excused(store, batches)
+    return [batch for batch in batches if batch.id not in excused]
+
+
+def retire_settled(store: Store) -> None:
+    """Takes off the list the candidates whose incidents have all been named or excused."""
+    listed = (*store.candidates.list(TRAFFIC), *store.candidates.dismissed(TRAFFIC))
+    members = {id for candidate in listed for id in candidate.incidents}
+    store.candidates.retire(TRAFFIC, incident_keys(members - {batch.source for batch in unsettled(store)}))
+
+
+def _as_rows(store: Store, detector: Detector, batches: Sequence[Row]) -> tuple[list[Row], Rows, np.ndarray]:
+    """A bounded choice of the batches, their rows, and which of them each row is from."""
+    chosen = spread_over_kinds(batches, MAX_CLUSTERED)
+    arrays = store.unknown.arrays([batch.id for batch in chosen])
+    chosen = [batch for batch in chosen if batch.id in arrays]
+    parts = [_resampled(batch, detector.schema, **arrays[batch.id]) for batch in chosen]
+    rows = Rows.concatenate(parts) if parts else detector.replay.rows[:0]
+    return chosen, rows, np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+
+
+def _shares(owners: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    return np.bincount(owners, marked) / np.bincount(owners)
+
+
+def recognised_incidents(store: Store, detector: Detector, lesson: Lesson) -> list[str]:
+    """The unsettled incidents to which the detector gives the lesson's name, for most of their rows."""
+    firsts = (windows[0] for name, windows in lesson.examples.items() if name.startswith("windows"))
+    families = {f"{window['protocol']} {STATE_NAMES[window['state']]}" for window in firsts}
+    alike = [batch for batch in unsettled(store) if batch.family in families]
+    chosen, rows, owners = _as_rows(store, detector, alike)
+    named = _shares(owners, detector.judge(rows).verdict == lesson.name) > 0.5
+    return [batch.source for batch, is_named in zip(chosen, named, strict=True) if is_named]
 
 
 class TrafficPool:
     """Each incident weighs the same, however long it lasted: its flows are resampled into as many rows."""
 
     def __init__(self, store: Store, detector: Detector) -> None:
-        self._batches = _unsettled(store)
-        chosen = spread_over_kinds(self._batches, MAX_CLUSTERED)
-        arrays = store.unknown.arrays([batch.id for batch in chosen])
-        limits = Limits(store.local())
-        alerting = {id for id, it in arrays.items() if not limits.excused(it["windows"]).all()}
-        self._chosen = [batch for batch in chosen if batch.id in alerting]
-        parts = [_resampled(batch, **arrays[batch.id]) for batch in self._chosen]
-        rows = Rows.concatenate(parts) if parts else detector.replay.rows[:0]
-        owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        known = np.bincount(owners, detector.judge(rows).verdict != UNKNOWN) / np.bincount(owners)
+        self._batches = unsettled(store)
+        self._chosen, rows, owners = _as_rows(store, detector, self._batches)
+        # What history raised may look benign to the model. Only the name of an attack settles it.
+        known = _shares(owners, ~np.isin(detector.judge(rows).verdict, (UNKNOWN, BENIGN)))
         unknown = known[owners] < _KNOWN_BY_NOW
         self.rows, self._owners = rows[unknown], owners[unknown]
         self.keys = incident_keys(batch.source for batch in self._chosen)[self._owners]
@@ -86,10 +122,10 @@ class TrafficPool:
         return [_found(clusters[number - 1], batches) for number, batches in members.items() if number]
 
 
-def _resampled(batch: Row, windows: np.ndarray, sample: np.ndarray) -> Rows:
+def _resampled(batch: Row, schema: Schema, windows: np.ndarray, sample: np.ndarray) -> Rows:
     windows = windows[:ROWS_PER_INCIDENT]
     copies = -(-ROWS_PER_INCIDENT // len(windows))
-    return resample(windows, sample, copies, key_of(batch.source) % 2**31)
+    return resample(windows, sample, copies, key_of(batch.source) % 2**31, schema)
 
 
 def _found(cluster: "Cluster", batches: Sequence[Row]) -> Found:

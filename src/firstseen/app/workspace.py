@@ -1,6 +1,9 @@
 """The whole loop from Python: scan, discover, learn."""
 
-from collections.abc import Iterable
+import logging
+import warnings
+from collections.abc import Callable, Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +17,9 @@ from firstseen.incidents.incident import Incident
 from firstseen.rows import UNKNOWN, Rows
 from firstseen.sources.inputs import read_inputs
 from firstseen.workspace.candidates import Candidate
+from firstseen.workspace.local import StoredException
+from firstseen.workspace.location import Location
+from firstseen.workspace.models import ModelStore
 from firstseen.workspace.store import Store
 from firstseen.workspace.unknown_traffic import TRAFFIC
 from firstseen.workspace.versions import Version
@@ -23,6 +29,8 @@ if TYPE_CHECKING:
 
     from firstseen.app.teaching import Learned
     from firstseen.openset.training.parts import Progress
+
+_log = logging.getLogger("firstseen")
 
 
 class Baseline(NamedTuple):
@@ -46,6 +54,37 @@ def learn_usual(store: Store, scanner: Scanner, paths: list[Path], replace: bool
     return Baseline(loads, named, [incident for incident in incidents if incident.attack == UNKNOWN])
 
 
+class Models(ModelStore):
+    """A workspace's model versions, and their files."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store.database, store.lessons)
+        self._store = store
+
+    def export(self, path: str | Path, schema: str = TRAFFIC) -> Version:
+        """Writes the active model. A traffic model's file carries its lessons, without addresses."""
+        from firstseen.app.sharing import export_model
+
+        return export_model(self._store, path, schema)
+
+    def import_file(
+        self,
+        path: str | Path,
+        schema: str | None = None,
+        *,
+        replace: bool = False,
+        progress: "Progress | None" = None,
+        note: Callable[[str], None] = warnings.warn,
+    ) -> Version:
+        """Adds the file's lessons to this workspace's own or, with `replace`, takes its model whole.
+
+        Raises RefusedError if a lesson fails its check, or if own lessons would be lost without `replace`.
+        """
+        from firstseen.app.sharing import import_model
+
+        return import_model(self._store, path, schema, replace, progress, note)
+
+
 class Workspace(Store):
     """Holds incidents, unknown rows, lessons and model versions. Threads and processes may share one.
 
@@ -56,6 +95,25 @@ class Workspace(Store):
     ...     workspace.scan("monday.pcap")
     ...     workspace.learn(workspace.discover()[0].id, "isakmp-amplification")
     """
+
+    models: Models
+
+    def __init__(self, location: str | Path | Location | None = None, capacity: int | None = None) -> None:
+        super().__init__(location, capacity)
+        self.models = Models(self)
+
+    def move_lessons(
+        self, progress: "Progress | None" = None, note: Callable[[str], None] = _log.info
+    ) -> Version | None:
+        """After an upgrade, teaches the lessons to the new built-in model, once. Else it does nothing.
+
+        A scan that records, `discover` and `learn` call it. If a check fails, the old version stays.
+        """
+        if not self.models.should_move():
+            return None
+        from firstseen.app.rebuilding import move_lessons
+
+        return move_lessons(self, progress, note)
 
     def scan(
         self,
@@ -69,6 +127,8 @@ class Workspace(Store):
     ) -> "list[Incident] | pl.DataFrame":
         """The incidents in traffic or, for a table, a frame with each row's verdict, nearest and novelty."""
         scanner = Scanner(self, None, as_networks(own), make_reading(since, until, sampling))
+        if record:
+            self.move_lessons()
         outcome = scanner.scan(as_paths(path))
         if record:
             outcome.record(self)
@@ -94,7 +154,13 @@ class Workspace(Store):
         """Groups what is stored as unknown into candidates, largest first."""
         from firstseen.app.discovering import discover_candidates
 
+        self.move_lessons()
         return discover_candidates(self, schema)
+
+    def needs_discovery(self) -> bool:
+        """Whether unknown rows were stored since the last discovery."""
+        searchable = set(self.unknown.schemas()) & set(self.models.schemas())
+        return not all(map(self.unknown.is_searched, searchable))
 
     def members(self, schema: str | None = None) -> dict[str, list]:
         """For tables, the columns candidate, input and row: every stored row of every candidate."""
@@ -120,12 +186,34 @@ class Workspace(Store):
 
         Raises RefusedError, with the `check`, if an old class would suffer or the new one is not recognised.
         """
-        from firstseen.app.teaching import learn_subject
+        from firstseen.app.subjects import find_subject
+        from firstseen.app.teaching import learn_subject, require_one_verdict
 
-        return learn_subject(self, id, name, benign, progress)
+        require_one_verdict(name, benign)
+        subject = find_subject(self, id)
+        self.move_lessons(progress)
+        return learn_subject(self, subject, name, progress)
 
-    def rebuild(self, schema: str = TRAFFIC, progress: "Progress | None" = None) -> Version:
-        """Teaches the active lessons again, to this release's built-in model or the last one trained."""
-        from firstseen.app.teaching import rebuild
+    def add_exception(
+        self,
+        target: str,
+        vector: str | None = None,
+        max_pps: float | str | None = None,
+        comment: str | None = None,
+        expires: str | datetime | None = None,
+    ) -> StoredException:
+        """Calls a target's traffic benign: all of it, or one vector such as "udp from port 53".
 
-        return rebuild(self, schema, progress)
+        `expires` is a time, or a length of time from now such as "7d".
+        """
+        from firstseen.app.exceptions import add_exception
+
+        return add_exception(self, target, vector, max_pps, comment, expires)
+
+    def rebuild(
+        self, schema: str = TRAFFIC, progress: "Progress | None" = None, *, onto: int | None = None
+    ) -> Version:
+        """Teaches the active lessons again: to the version `onto`, or to the model they grew from."""
+        from firstseen.app.rebuilding import rebuild
+
+        return rebuild(self, schema, onto, progress)

@@ -12,7 +12,7 @@ from firstseen.cli.options import Flag, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.openset.training.parts import Progress
 from firstseen.outputs.teaching import print_check, print_exceptions
-from firstseen.outputs.terminal import counted, paragraph, progress_bar, say
+from firstseen.outputs.terminal import counted, note, paragraph, progress_bar, say
 
 
 def learn(
@@ -40,10 +40,18 @@ def learn(
         It is no attack. Traffic gets an exception for its target, up to twice the rate seen.
     """
     with Workspace(workspace) as store:
+        move_lessons(store)
         with teaching() as progress:
             learned = store.learn(id, name, benign=benign, progress=progress)
         announce(store, learned.version or store.models.active_version())
         print_learned(learned)
+
+
+def move_lessons(store: Workspace) -> None:
+    """After an upgrade, with progress and notes."""
+    if store.models.should_move():
+        with progress_bar("Learning") as progress:
+            store.move_lessons(progress, lambda text: note(text, "yellow"))
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from firstseen.app.workspace import Workspace
-from firstseen.cli.learn import teaching
-from firstseen.cli.options import Schema, WorkspaceOption, protect_inputs
+from firstseen.cli.learn import move_lessons, teaching
+from firstseen.cli.options import Flag, Schema, WorkspaceOption, protect_inputs
 from firstseen.cli.reporting import announce
 from firstseen.errors import InputError
 from firstseen.outputs.json_lines import print_json
@@ -26,6 +26,7 @@ def models(
     argument: Annotated[str | None, Parameter(name="VERSION|FILE")] = None,
     /,
     *,
+    replace: Flag = False,
     schema: Schema = None,
     format: Literal["table", "json"] = "table",
     workspace: WorkspaceOption = None,
@@ -34,8 +35,8 @@ def models(
 
     - `list` gives every version, and `show [VERSION]` one with its check.
     - `use VERSION` makes one active. 0 is the built-in traffic model.
-    - `export FILE` writes the active model, and `import FILE` activates one.
-    - `rebuild` teaches the stored lessons again, on top of this release's built-in model.
+    - `export FILE` writes the active model. `import FILE` adds a file's lessons to this workspace's own.
+    - `rebuild [VERSION]` teaches the lessons again: to that version, or to the model that they grew from.
 
     Example: `firstseen models use 0`
 
@@ -45,15 +46,28 @@ def models(
         What to do.
     argument
         A version's number, or a model file.
+    replace
+        For import: take the file's model whole, in place of the active one and its lessons.
     format
         json prints one version a line.
     """
-    if action != "show" and (action in _NEEDS) != bool(argument):
+    if action not in ("show", "rebuild") and (action in _NEEDS) != bool(argument):
         raise InputError(f"write `firstseen models {action}{_NEEDS.get(action, '')}`")
+    if replace and action != "import":
+        raise InputError("--replace is for `firstseen models import FILE`")
     with Workspace(workspace) as store:
-        versions = (
-            store.models.versions(schema) if action == "list" else [_act(store, action, argument, schema)]
-        )
+        if action not in ("use", "rebuild") and not replace:
+            move_lessons(store)
+        if action == "list":
+            versions = store.models.versions(schema)
+        elif action == "import":
+            with teaching() as progress:
+                imported = store.models.import_file(
+                    str(argument), schema, replace=replace, progress=progress, note=_warn
+                )
+            versions = [imported]
+        else:
+            versions = [_act(store, action, argument, schema)]
         announce(store)
         if format == "json":
             print_json(version.summary() for version in versions)
@@ -65,25 +79,37 @@ def models(
         elif action == "export":
             say(f"Wrote {versions[0]} to {argument}")
         else:
-            say(f"Now active: {versions[0]}" + f", {versions[0].reason}" * bool(versions[0].number))
+            say(f"Now active: {versions[0]}" + (f", {versions[0].reason}" if versions[0].number else ""))
         if any(version.active and version.is_behind for version in versions):
-            note(
-                "This release has another built-in model. `firstseen models rebuild` teaches it your lessons."
-            )
+            _warn(_why_behind(store))
+
+
+def _warn(text: str) -> None:
+    note(text, "yellow")
+
+
+def _why_behind(store: Workspace) -> str:
+    behind = "The active version grew from the built-in model of another release"
+    if failure := store.models.stuck_reason():
+        return f"{behind}, and its lessons could not move to this one's: {failure}."
+    if store.models.should_move():
+        return f"{behind}. The next scan moves its lessons to this one's."
+    return f"{behind}. `firstseen models rebuild` moves its lessons to this one's."
 
 
 def _act(store: Workspace, action: Action, argument: str | None, schema: str | None) -> Version:
-    if action == "import":
-        return store.models.import_file(str(argument), schema)
     if action == "export":
         protect_inputs([], Path(str(argument)))
         version = store.models.export(str(argument), schema or _only_schema(store))
         if version.number != BUILT_IN:
-            note("The file holds the features of some rows that it was taught: share it with care.")
+            held = "sample flows, without addresses," if version.schema == TRAFFIC else "some of the rows"
+            note(f"The file holds {held} that it was taught: share it with care.")
         return version
     if action == "rebuild":
+        onto = store.models.version(_number(argument)) if argument else None
+        schema = schema or (onto.schema if onto else _only_schema(store))
         with teaching() as progress:
-            return store.rebuild(schema or _only_schema(store), progress)
+            return store.rebuild(schema, progress, onto=onto.number if onto else None)
     if not argument:
         return store.models.active_version(schema or _only_schema(store))
     version = store.models.version(_number(argument))

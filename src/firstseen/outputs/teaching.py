@@ -1,18 +1,23 @@
 """Candidates, checks, versions and exceptions in the terminal."""
 
+import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from rich.text import Text
 
 from firstseen.detection.local import Exemption, UsualLoad
-from firstseen.flows.addresses import protocol_name
+from firstseen.incidents.incident import to_datetime
 from firstseen.outputs.terminal import counted, make_table, out, paragraph, print_facts, printable, say
-from firstseen.outputs.wording import clock, sentence, some_of
+from firstseen.outputs.wording import clock, scaled, sentence, some_of
+from firstseen.rows import UNKNOWN
 from firstseen.workspace.candidates import Candidate
 from firstseen.workspace.local import StoredException
+from firstseen.workspace.vector_words import vector_words
 from firstseen.workspace.versions import Version
 
 _RECALLS = ("Recall before", "After", "Change")
+_INPUTS_SHOWN = 5
 
 
 def _whereabouts(it: Candidate) -> str:
@@ -69,7 +74,7 @@ def print_version(version: Version, recipe: str, false_alarms: float) -> None:
             ("Parent", version.parent is not None and f"version {version.parent}"),
             ("Recipe", f"{recipe}, with a false-alarm budget of {false_alarms:g}"),
             ("Lessons", len(version.lessons)),
-            ("Classes", ", ".join(version.classes)),
+            ("Classes", ", ".join(name for name in version.classes if name != UNKNOWN)),
             ("Check", version.check and sentence(version.check["reason"])),
         ]
     )
@@ -79,15 +84,45 @@ def print_version(version: Version, recipe: str, false_alarms: float) -> None:
 
 
 def cohort_words(it: Exemption | UsualLoad) -> str:
-    protocol = protocol_name(it.protocol)
-    side = "of type" if protocol.startswith("icmp") else "from port" if it.port_is_source else "to port"
-    return " ".join(dict.fromkeys([protocol, it.state])) + f" {side} {it.port}" * (it.port is not None)
+    return vector_words(it)
 
 
 def print_exceptions(exceptions: Sequence[StoredException]) -> None:
-    table = make_table("ID", "Target", "Traffic", "Max pps", "From", right=("Max pps",))
-    table.columns[1].no_wrap = table.columns[-1].no_wrap = True
-    for stored in exceptions:
-        it = stored.exemption
-        table.add_row(stored.id, it.target, cohort_words(it), f"{it.max_pps:,.0f}", stored.origin)
+    """Columns that are empty throughout are left out."""
+    rows = [_exception_cells(stored) for stored in exceptions]
+    headers = [header for header in rows[0] if any(row[header] for row in rows)] if rows else []
+    table = make_table(*headers, right=("Max pps",))
+    for column in table.columns:
+        column.no_wrap = column.header in ("ID", "Target", "From")
+    for stored, row in zip(exceptions, rows, strict=True):
+        table.add_row(*(printable(row[header]) for header in headers), style="dim" if stored.expired else "")
     out.print(table)
+
+
+def _exception_cells(stored: StoredException) -> dict[str, str]:
+    it = stored.exemption
+    until = "" if it.expires is None else clock(to_datetime(it.expires))[:-3]
+    return {
+        "ID": stored.id,
+        "Target": it.target,
+        "Traffic": vector_words(it),
+        "Max pps": "any" if it.max_pps is None else f"{it.max_pps:,.0f}",
+        "From": stored.origin,
+        "Until (UTC)": f"{until} (expired)" if stored.expired else until,
+        "Comment": stored.comment or "",
+    }
+
+
+def print_busiest(loads: Sequence[tuple[str, int, int, float, float]], inputs: Sequence[Path]) -> None:
+    """For a scan that raised nothing: where the traffic went, and the command that looks closer."""
+    if not loads:
+        return
+    figures = ("Packets", "Mean pps", "Mean rate")
+    table = make_table("Busiest targets", *figures, right=figures)
+    for target, packets, _, mean_pps, mean_bps in loads:
+        table.add_row(target, f"{packets:,}", scaled(mean_pps), scaled(mean_bps, "bit/s"))
+    say()
+    out.print(table)
+    say()
+    names = shlex.join(map(str, inputs)) if len(inputs) <= _INPUTS_SHOWN else "INPUT..."
+    say(f"To look closer: firstseen explain {names} --target {loads[0][0]}", "cyan")

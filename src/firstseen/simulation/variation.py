@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from firstseen.cohorts.features import MIN_REFLECTORS, to_rows
+from firstseen.cohorts.features import MIN_REFLECTORS, TRAFFIC, to_rows
 from firstseen.cohorts.floors import floor_multiple
 from firstseen.cohorts.schema import COUNTS, SAMPLE_FLOWS, SOURCE_PORT, WINDOW_SECONDS, window_seconds
 from firstseen.flows.schema import FLOW, SECOND
-from firstseen.rows import Rows
+from firstseen.rows import Rows, Schema
 from firstseen.simulation.dice import Dice
 
 VARIED_ROWS = 2000
@@ -27,10 +27,12 @@ def _bootstrap(sample: np.ndarray, count: int, random: np.random.Generator) -> n
     return samples
 
 
-def resample(windows: np.ndarray, sample: np.ndarray, copies: int, seed: int) -> Rows:
+def resample(
+    windows: np.ndarray, sample: np.ndarray, copies: int, seed: int, schema: Schema = TRAFFIC
+) -> Rows:
     """`copies` rows for each window, as other samples of the same flows would have given."""
     repeated = np.repeat(windows, copies)
-    return to_rows(repeated, _bootstrap(sample, len(repeated), np.random.default_rng(seed)))
+    return to_rows(repeated, _bootstrap(sample, len(repeated), np.random.default_rng(seed)), schema)
 
 
 def _vary_load(windows: np.ndarray, dice: Dice) -> None:
@@ -80,7 +82,9 @@ def _vary_flows(windows: np.ndarray, samples: np.ndarray, dice: Dice) -> None:
         samples["dst_port"] = ports.reshape(samples.shape)
 
 
-def vary(examples: list[tuple[np.ndarray, np.ndarray]], seed: int) -> tuple[Rows, np.ndarray]:
+def vary(
+    examples: list[tuple[np.ndarray, np.ndarray]], seed: int, schema: Schema = TRAFFIC
+) -> tuple[Rows, np.ndarray]:
     """Rows that teach the kind and not its target or rate, and the variation that each is from."""
     dice, all_windows, all_samples = Dice(seed), [], []
     for index in range(VARIED_ROWS // _ROWS_PER_VARIATION):
@@ -93,5 +97,5 @@ def vary(examples: list[tuple[np.ndarray, np.ndarray]], seed: int) -> tuple[Rows
             _vary_flows(windows, samples, dice)
         all_windows.append(windows)
         all_samples.append(samples)
-    rows = to_rows(np.concatenate(all_windows), np.concatenate(all_samples))
+    rows = to_rows(np.concatenate(all_windows), np.concatenate(all_samples), schema)
     return rows, np.arange(len(rows)) // _ROWS_PER_VARIATION

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Row, select
+from sqlalchemy import ColumnElement, Row, select
 
 from firstseen.workspace.database import Database, NotFoundError
 from firstseen.workspace.packing import as_id, free_id, pack_keys, unpack_keys, wall_time
@@ -15,6 +15,8 @@ from firstseen.workspace.tables import candidates
 
 MAX_REMEMBERED = 200
 """Past candidates of a schema, which get their ids again if they come back."""
+
+_IS_DISMISSED = candidates.c.size < 2 * candidates.c.dismissed_size
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,14 @@ class CandidateStore:
 
     def list(self, schema: str | None = None) -> builtins.list[Candidate]:
         """As last discovered, largest first. A dismissed one comes back when it has doubled."""
-        shown = candidates.c.current & (candidates.c.size >= 2 * candidates.c.dismissed_size)
-        query = select(candidates.c.summary).where(shown).order_by(candidates.c.size.desc(), candidates.c.id)
+        return self._current(schema, ~_IS_DISMISSED)
+
+    def dismissed(self, schema: str | None = None) -> builtins.list[Candidate]:
+        return self._current(schema, _IS_DISMISSED)
+
+    def _current(self, schema: str | None, condition: ColumnElement[bool]) -> builtins.list[Candidate]:
+        query = select(candidates.c.summary).where(candidates.c.current, condition)
+        query = query.order_by(candidates.c.size.desc(), candidates.c.id)
         with self._database.read() as connection:
             return [it for it in map(_candidate, connection.execute(query)) if schema in (None, it.schema)]
 
@@ -86,7 +94,7 @@ class CandidateStore:
             row = connection.execute(select(candidates).filter_by(id=as_id(id))).first()
         if row is None or not row.current:
             state = "is no longer a candidate" if row else "is not a candidate"
-            raise NotFoundError(f"{id!r} {state}; `firstseen discover` lists them")
+            raise NotFoundError(f"{id!r} {state}", hint="`firstseen discover` lists them")
         return row
 
     def get(self, id: str) -> Candidate:
@@ -99,6 +107,18 @@ class CandidateStore:
         with self._database.write("candidates") as connection:
             row = self._row(id)
             connection.execute(candidates.update().filter_by(id=row.id).values(dismissed_size=row.size))
+
+    def restore(self, id: str) -> None:
+        """Puts a dismissed candidate back on the list."""
+        with self._database.write("candidates") as connection:
+            connection.execute(candidates.update().filter_by(id=self._row(id).id).values(dismissed_size=0))
+
+    def remembered_members(self, schema: str, *, dismissed: bool) -> np.ndarray:
+        """Of all candidates, present or past, that are dismissed or that are not."""
+        query = select(candidates.c.members).filter_by(schema=schema)
+        with self._database.read() as connection:
+            packed = connection.scalars(query.where(_IS_DISMISSED if dismissed else ~_IS_DISMISSED))
+            return unpack_keys(b"".join(packed))
 
     def retire(self, schema: str, settled: np.ndarray) -> None:
         """Takes off the list those whose members have all been named or excused."""

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import bindparam, func, select
 
+from firstseen.rows import UNKNOWN
 from firstseen.workspace.database import Database
 from firstseen.workspace.packing import Arrays, pack, pack_keys, unpack, unpack_keys
 from firstseen.workspace.tables import incidents, lessons
+from firstseen.workspace.unknown_traffic import TRAFFIC
 
 
 @dataclass(frozen=True)
@@ -16,25 +18,27 @@ class Lesson:
     schema: str
     name: str
     origin: str
-    """The id of the candidate or incident."""
+    """The id of the candidate or incident, the target that was pointed at, or the name of a model file."""
     members: np.ndarray
     """The keys of the unknown rows or incidents that it explains."""
     examples: Arrays
+    incidents: Sequence[str] = ()
+    """The ids of those that take its name when it is added. They are not read back."""
 
 
 class LessonStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, lesson: Lesson, incident_ids: Sequence[str]) -> int:
+    def add(self, lesson: Lesson) -> int:
         """It takes effect when a version that has it becomes active."""
-        packed = {"members": pack_keys(lesson.members), "examples": pack(lesson.examples), "active": False}
+        values = {"schema": lesson.schema, "name": lesson.name, "origin": lesson.origin, "active": False}
+        values |= {"members": pack_keys(lesson.members), "examples": pack(lesson.examples)}
         with self._database.write() as connection:
-            insert = lessons.insert().values(vars(lesson) | packed).returning(lessons.c.id)
-            id = connection.execute(insert).scalar_one()
-            if incident_ids:
+            id = connection.execute(lessons.insert().values(values).returning(lessons.c.id)).scalar_one()
+            if lesson.incidents:
                 name = incidents.update().filter_by(id=bindparam("named")).values(lesson=id)
-                connection.execute(name, [{"named": incident} for incident in incident_ids])
+                connection.execute(name, [{"named": incident} for incident in lesson.incidents])
         return id
 
     def get(self, id: int) -> Lesson:
@@ -48,10 +52,16 @@ class LessonStore:
             packed = connection.scalars(select(lessons.c.members).filter_by(schema=schema, active=True))
             return unpack_keys(b"".join(packed))
 
-    def activate(self, schema: str, ids: Sequence[int]) -> None:
+    def activate(self, schema: str, ids: Sequence[int], classes: Sequence[str]) -> None:
         """Incidents carry a lesson's name for as long as it is active, so a roll-back undoes a wrong name."""
         taught = select(lessons.c.name).where(lessons.c.id == incidents.c.lesson, lessons.c.active)
+        withdrawn = select(lessons.c.id, lessons.c.name).filter_by(schema=schema, active=True)
+        withdrawn = withdrawn.where(lessons.c.name.not_in(classes))
         with self._database.write("incidents") as connection:
+            # An incident that a scan found under a taught name owes that name to the lesson too.
+            for id, name in connection.execute(withdrawn).all() if schema == TRAFFIC else ():
+                owed = {"judged": UNKNOWN, "lesson": func.coalesce(incidents.c.lesson, id)}
+                connection.execute(incidents.update().filter_by(judged=name).values(owed))
             connection.execute(lessons.update().filter_by(schema=schema).values(active=lessons.c.id.in_(ids)))
-            name = func.coalesce(taught.scalar_subquery(), incidents.c.judged)
-            connection.execute(incidents.update().where(incidents.c.lesson > 0).values(attack=name))
+            shown = func.coalesce(taught.scalar_subquery(), incidents.c.judged)
+            connection.execute(incidents.update().where(incidents.c.lesson > 0).values(attack=shown))

@@ -4,16 +4,22 @@ import builtins
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
+from math import inf
 from typing import Any
 
-from sqlalchemy import Row, bindparam, select
+from sqlalchemy import Row, bindparam, func, select
 
 from firstseen.detection.local import Exemption, UsualLoad
+from firstseen.errors import RefusedError
 from firstseen.incidents.incident import to_datetime
 from firstseen.workspace.database import Database, NotFoundError
 from firstseen.workspace.evidence import vector_key
 from firstseen.workspace.packing import as_id, free_id, wall_time
 from firstseen.workspace.tables import exceptions, incident_details, incidents, usual_loads
+
+MAX_EXCEPTIONS = 100_000
+BY_HAND = ""
+"""The origin of an exception that no traffic gave rise to."""
 
 
 @dataclass(frozen=True)
@@ -21,17 +27,28 @@ class StoredException:
     id: str
     exemption: Exemption
     origin: str
-    """The id of the incident or candidate that was called benign."""
+    """The incident, candidate or target that was called benign, or BY_HAND."""
     created: datetime
+    comment: str | None = None
+
+    @property
+    def expired(self) -> bool:
+        """It still covers recordings from before its expiry."""
+        return self.exemption.expires is not None and self.exemption.expires <= wall_time()
 
     def summary(self) -> dict[str, Any]:
-        made = {"origin": self.origin, "created": self.created.isoformat()}
-        return {"id": self.id} | asdict(self.exemption) | made
+        expires = self.exemption.expires
+        return {"id": self.id, **asdict(self.exemption)} | {
+            "expires": None if expires is None else to_datetime(expires).isoformat(),
+            "comment": self.comment,
+            "origin": self.origin,
+            "created": self.created.isoformat(),
+        }
 
 
 def _exception(row: Row) -> StoredException:
     exemption = Exemption(**{item.name: getattr(row, item.name) for item in fields(Exemption)})
-    return StoredException(row.id, exemption, row.origin, to_datetime(row.created))
+    return StoredException(row.id, exemption, row.origin, to_datetime(row.created), row.comment)
 
 
 class ExceptionStore:
@@ -46,33 +63,57 @@ class ExceptionStore:
     def add(
         self, exemptions: Iterable[Exemption], origin: str, incident_ids: Sequence[str]
     ) -> builtins.list[StoredException]:
-        """There is one exception for a vector at a target, at the highest rate that was allowed."""
-        with self._database.write("local", "incidents") as connection:
-            stored = {it.id: it for it in self.list()}
-            by_cohort = {(it.exemption.target, vector_key(it.exemption)): it.id for it in stored.values()}
-            added = {}
+        """For traffic that was called benign: one exception for a vector at a target, at the highest rate."""
+        added = {}
+        with self._database.write("local", "incidents"):
             for new in exemptions:
-                cohort = new.target, vector_key(new)
-                if cohort not in by_cohort:
-                    by_cohort[cohort] = free_id("e", " ".join(cohort), stored.__contains__)
-                id = by_cohort[cohort]
-                if id not in stored or stored[id].exemption.max_pps < new.max_pps:
-                    created = wall_time()
-                    connection.execute(exceptions.delete().filter_by(id=id))
-                    connection.execute(
-                        exceptions.insert().values(id=id, origin=origin, created=created, **vars(new))
-                    )
-                    stored[id] = StoredException(id, new, origin, to_datetime(created))
-                added[id] = stored[id]
+                stored = self._twin(new, by_hand=False)
+                if not stored or (stored.exemption.max_pps or inf) < (new.max_pps or inf):
+                    stored = self._write(new, origin, None, stored)
+                added[stored.id] = stored
             self._mark(incident_ids, benign=True)
         return [*added.values()]
+
+    def put(self, exemption: Exemption, comment: str | None = None) -> StoredException:
+        """Adds one by hand. It replaces the one that was added so for the same target and vector."""
+        with self._database.write("local"):
+            return self._write(exemption, BY_HAND, comment, self._twin(exemption, by_hand=True))
+
+    def _twin(self, new: Exemption, by_hand: bool) -> StoredException | None:
+        with self._database.read() as connection:
+            rows = connection.execute(select(exceptions).filter_by(target=new.target)).all()
+        twins = (
+            row for row in rows if vector_key(row) == vector_key(new) and (row.origin == BY_HAND) == by_hand
+        )
+        return next(map(_exception, twins), None)
+
+    def _write(
+        self, new: Exemption, origin: str, comment: str | None, replaced: StoredException | None
+    ) -> StoredException:
+        with self._database.write() as connection:
+
+            def is_taken(id: str) -> bool:
+                return connection.scalar(select(exceptions.c.id).filter_by(id=id)) is not None
+
+            id = replaced.id if replaced else free_id("e", f"{new.target} {vector_key(new)}", is_taken)
+            connection.execute(exceptions.delete().filter_by(id=id))
+            if (
+                connection.execute(select(func.count()).select_from(exceptions)).scalar_one()
+                >= MAX_EXCEPTIONS
+            ):
+                raise RefusedError(f"a workspace holds at most {MAX_EXCEPTIONS:,} exceptions: remove some")
+            values = {"id": id, "origin": origin, "created": wall_time(), "comment": comment, **vars(new)}
+            connection.execute(exceptions.insert().values(values))
+        return StoredException(id, new, origin, to_datetime(values["created"]), comment)
 
     def remove(self, id: str) -> StoredException:
         with self._database.write("local", "incidents") as connection:
             row = connection.execute(select(exceptions).filter_by(id=as_id(id))).first()
             if row is None:
-                raise NotFoundError(f"there is no exception {id!r}; `firstseen exceptions` lists them")
+                raise NotFoundError(f"there is no exception {id!r}", hint="`firstseen exceptions` lists them")
             connection.execute(exceptions.delete().filter_by(id=row.id))
+            if row.origin == BY_HAND:
+                return _exception(row)
             query = select(incidents.c.id, incident_details.c.vectors).join(incident_details)
             excused = connection.execute(query.where(incidents.c.target == row.target, incidents.c.benign))
             self._mark([it.id for it in excused if vector_key(row) in it.vectors], benign=False)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache
-from pathlib import Path
 
 from sqlalchemy import Row, func, select
 
@@ -17,8 +16,9 @@ from firstseen.workspace import tables
 from firstseen.workspace.database import Database, NotFoundError
 from firstseen.workspace.lessons import LessonStore
 from firstseen.workspace.packing import wall_time
+from firstseen.workspace.remembered import recall, remember
 from firstseen.workspace.unknown_traffic import TRAFFIC
-from firstseen.workspace.versions import BUILT_IN, Model, Version, builtin
+from firstseen.workspace.versions import BUILT_IN, Model, Version, builtin, builtin_digest
 
 _ALL = select(tables.versions).order_by(tables.versions.c.number)
 
@@ -27,10 +27,14 @@ def _version(row: Row) -> Version:
     return replace(Version(**row._asdict()), created=to_datetime(row.created))
 
 
+def _move_to(digest: str) -> str:
+    return f"move to {digest}"
+
+
 def require_current_features(detector: Detector, name: str, remedy: str) -> None:
     """Traffic's features are computed by this release, and a model must expect no others."""
     if detector.schema.name == TRAFFIC and not reads_traffic(detector.schema):
-        raise InputError(f"{name} expects the traffic features of another release: {remedy}")
+        raise InputError(f"{name} expects the traffic features of another release", hint=remedy)
 
 
 class ModelStore:
@@ -68,7 +72,7 @@ class ModelStore:
         for version in self.versions():
             if version.number == number:
                 return version
-        raise NotFoundError(f"there is no model version {number}; `firstseen models` lists them")
+        raise NotFoundError(f"there is no model version {number}", hint="`firstseen models` lists them")
 
     def active_version(self, schema: str = TRAFFIC) -> Version:
         for version in self._stored(active=True):
@@ -77,8 +81,8 @@ class ModelStore:
         if schema == TRAFFIC:
             return builtin().version
         raise NotFoundError(
-            f"there is no model for the schema {schema!r}, only for {', '.join(self.schemas())}. "
-            "Train one on labelled rows: firstseen train INPUT"
+            f"there is no model for the schema {schema!r}, only for {', '.join(self.schemas())}",
+            hint="train one on labelled rows: firstseen train INPUT",
         )
 
     def active(self, schema: str = TRAFFIC) -> Model:
@@ -123,17 +127,20 @@ class ModelStore:
             version = self.version(number)
             switch = tables.versions.update().filter_by(schema=version.schema)
             connection.execute(switch.values(active=tables.versions.c.number == number))
-            self._lessons.activate(version.schema, version.lessons)
+            self._lessons.activate(version.schema, version.lessons, version.classes)
             return self.version(number)
 
-    def export(self, path: str | Path, schema: str = TRAFFIC) -> Version:
-        version = self.active_version(schema)
-        file.save(self.detector(version.number), path)
-        return version
+    def should_move(self) -> bool:
+        """Whether the lessons wait to move to this release's built-in model. That is tried only once."""
+        return self.active_version().is_behind and recall(self._database, _move_to(builtin_digest())) is None
 
-    def import_file(self, path: str | Path, schema: str | None = None) -> Version:
-        detector = file.load(path)
-        if schema not in (None, detector.schema.name):
-            raise InputError(f"{path} is a model for {detector.schema.name}, not for {schema}")
-        require_current_features(detector, str(path), "rebuild it with this one, and export it again")
-        return self.add(detector, f"imported from {Path(path).name}")
+    def settle_move(self, old: Version, failure: str = "") -> None:
+        """After this a roll-back stays, and the release that `old` came from does not move them back."""
+        with self._database.write():
+            remember(self._database, _move_to(old.base), "")
+            remember(self._database, _move_to(builtin_digest()), failure)
+
+    def stuck_reason(self) -> str | None:
+        """Why the lessons could not move to this release's built-in model, while they have not."""
+        failure = recall(self._database, _move_to(builtin_digest()))
+        return failure if failure and self.active_version().is_behind else None

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 from firstseen.errors import InputError
 from firstseen.workspace.database import Database
 from firstseen.workspace.packing import Arrays, pack, unpack
+from firstseen.workspace.remembered import recall, remember
 from firstseen.workspace.shares import fair_shares
-from firstseen.workspace.tables import settings
 from firstseen.workspace.tables import unknown_batches as stored
 
 CAPACITY = 50_000
@@ -49,14 +49,24 @@ class UnknownStore:
         if capacity is not None:
             if capacity < 1:
                 raise InputError("the store of unknown rows needs a capacity of 1 or more")
-            with database.write() as connection:
-                connection.execute(settings.delete().filter_by(name="capacity"))
-                database.setting("capacity", lambda: str(int(capacity)))
+            remember(database, "capacity", str(int(capacity)))
 
     @property
     def capacity(self) -> int:
+        return int(recall(self._database, "capacity") or CAPACITY)
+
+    def stamp(self, schema: str) -> str:
+        """A text that changes when rows are added."""
+        query = select(func.max(stored.c.id), func.sum(stored.c.size)).filter_by(schema=schema)
         with self._database.read() as connection:
-            return int(connection.scalar(select(settings.c.value).filter_by(name="capacity")) or CAPACITY)
+            return "{} {}".format(*connection.execute(query).one())
+
+    def mark_searched(self, schema: str, stamp: str) -> None:
+        remember(self._database, f"searched {schema}", stamp)
+
+    def is_searched(self, schema: str) -> bool:
+        """Whether discovery has seen all the rows that are stored."""
+        return recall(self._database, f"searched {schema}") == self.stamp(schema)
 
     def count(self, schema: str | None = None) -> int:
         query = select(func.sum(stored.c.size))

@@ -32,12 +32,17 @@ class Version:
     active: bool
 
     def __str__(self) -> str:
-        return f"{self.schema} version {self.number}" + " (built in)" * (self.number == BUILT_IN)
+        return f"{self.schema} version {self.number}" + (" (built in)" if self.number == BUILT_IN else "")
+
+    @property
+    def grew_from_built_in(self) -> bool:
+        """As opposed to a model that was trained here, or imported whole."""
+        return not self.base.isdigit()
 
     @property
     def is_behind(self) -> bool:
         """Whether it grew from the built-in model of another release."""
-        return not self.base.isdigit() and self.base != builtin_digest()
+        return self.grew_from_built_in and self.base != builtin_digest()
 
     def summary(self) -> dict[str, Any]:
         values = asdict(self) | {"created": self.created and self.created.isoformat()}

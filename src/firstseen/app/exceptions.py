@@ -1,0 +1,48 @@
+"""Exceptions that an analyst writes by hand, for traffic that has raised nothing yet."""
+
+import math
+from datetime import datetime
+
+from firstseen.app.names import require_plain_text
+from firstseen.app.typed import as_expiry, as_target
+from firstseen.detection.local import Exemption
+from firstseen.errors import InputError
+from firstseen.flows.addresses import network_text
+from firstseen.workspace.local import StoredException
+from firstseen.workspace.packing import to_microseconds
+from firstseen.workspace.store import Store
+from firstseen.workspace.vector_words import parse_vector
+
+MAX_COMMENT_LENGTH = 200
+
+_MULTIPLES = {"k": 1e3, "M": 1e6}
+
+
+def _as_rate(given: float | str | None) -> float | None:
+    text = "" if given is None else str(given).strip().replace(",", "")
+    if not text:
+        return None
+    try:
+        rate = float(text[:-1]) * _MULTIPLES[text[-1]] if text[-1] in _MULTIPLES else float(text)
+    except ValueError:
+        rate = math.nan
+    if not 0 < rate < math.inf:
+        raise InputError(f"{given!r} is not a limit: write packets per second, such as 5000 or 20k")
+    return rate
+
+
+def add_exception(
+    store: Store,
+    target: str,
+    vector: str | None,
+    max_pps: float | str | None,
+    comment: str | None,
+    expires: str | datetime | None,
+) -> StoredException:
+    network, pattern, rate = as_target(target), parse_vector(vector or ""), _as_rate(max_pps)
+    if network.prefixlen == 0 and pattern.protocol is None and pattern.port is None and rate is None:
+        raise InputError(f"an exception for all traffic to {network} would turn detection off")
+    require_plain_text(comment or "", "comment", MAX_COMMENT_LENGTH)
+    end = to_microseconds(as_expiry(expires)) if expires else None
+    exemption = Exemption(network_text(network), *pattern, rate, end)
+    return store.exceptions.put(exemption, (comment or "").strip() or None)
