@@ -40,7 +40,7 @@ def _protocols_by_class(detector: Detector) -> dict[str, set[str]]:
     """Of the attack classes that the traffic model was first trained on."""
     if not (binding := detector.binding):
         return {}
-    column = detector.schema.binding.index("protocol")
+    column = detector.schema.binding.index("protocol") + 1  # A combination begins with a separator.
     protocols = np.array([combination.split(SEPARATOR)[column] for combination in binding.combinations])
     return {
         name: set(protocols[binding.taught[:, number]].tolist())
