@@ -12,6 +12,7 @@ import numpy as np
 from firstseen.detection.builtin import builtin_model
 from firstseen.flows import decode
 from firstseen.flows.addresses import to_halves
+from firstseen.flows.copies import drop_copies, new_sightings
 from firstseen.flows.meter import Meter
 from firstseen.flows.schema import CARRIER, ORPHAN, SECOND, UDP
 from firstseen.pipeline import Pipeline, run
@@ -62,7 +63,8 @@ def _decoded(path):
         for data, frames in read_frames(stream, Reading()):
             packets = np.zeros(2 * len(frames) + 1, decode.PACKET)
             blocks.append(packets[: decode.decode(data, frames, packets, np.zeros(4, np.int64))])
-    return np.concatenate(blocks)
+    packets = np.concatenate(blocks)
+    return packets[: drop_copies(new_sightings(), packets)]
 
 
 def packets_of(path):
