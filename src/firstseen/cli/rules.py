@@ -4,12 +4,12 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from firstseen.app.rules import plan_for
 from firstseen.app.settings import load_settings
 from firstseen.app.workspace import Workspace
-from firstseen.cli.options import Config, WorkspaceOption
+from firstseen.cli.options import Config, Own, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.mitigation.formats import RuleFormat, format_rules
-from firstseen.mitigation.plan import plan_rules
 from firstseen.outputs.terminal import note
 
 
@@ -22,6 +22,7 @@ def rules(
     limit: Annotated[
         int | None, Parameter(metavar="PPS", validator=validators.Number(gte=1, lte=10**9))
     ] = None,
+    own: Own = None,
     config: Config = None,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -37,15 +38,16 @@ def rules(
     incident
         Its id, as `firstseen incidents` lists it.
     format
-        gobgp and exabgp are BGP FlowSpec; bpf is a filter for tcpdump and Wireshark's capture.
+        gobgp and exabgp are BGP FlowSpec; bpf is a filter for tcpdump and Wireshark's capture; blackhole
+        is BGP routes that cut attacked hosts of the own networks off.
     allow
         Senders that no rule may touch. May repeat.
     limit
         The packets a second that a rate limit lets through. By default a tenth of the attack's peak.
     """
-    settings = load_settings(config, allow=allow)
+    settings = load_settings(config, allow=allow, own=own)
     with Workspace(workspace) as store:
-        plan = plan_rules(store.incidents.get(incident), settings.allow, limit)
+        plan = plan_for(store.incidents.get(incident), settings, limit)
         announce(store)
     print(format_rules(plan, format))
     if format == "bpf":

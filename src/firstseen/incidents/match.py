@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+IPV6_HEADER_BYTES = 40
+"""IPv6's length field leaves these out."""
+
 
 @dataclass(frozen=True)
 class Match:
     """The header fields that single out one vector at its target. Empty or None means any."""
 
-    protocol: int
+    protocol: int | None
     src_ports: tuple[int, ...] = ()
     dst_ports: tuple[int, ...] = ()
     sources: tuple[str, ...] = ()
@@ -23,3 +26,5 @@ class Match:
     """Matches the fragments after the first, which have no ports."""
     shared_with_users: bool = False
     """Real users' packets look the same, so limit the rate instead of dropping."""
+    first_fragments: bool = False
+    """With `later_fragments`: matches the first piece too."""

@@ -1,144 +1,165 @@
-"""The narrowest header match that covers a vector, and the same as a pcap-filter expression."""
+"""The narrowest header matches that cover an incident, from what its sensors really saw."""
 
 from dataclasses import replace
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 
 import numpy as np
 
-from firstseen.cohorts.schema import SOURCE_PORT, join_port
-from firstseen.flows.addresses import to_halves
-from firstseen.flows.schema import ACK, FRAGMENTED, ICMP, ICMP6, NO_FLAGS, ORPHAN, RST, SYN, TCP, UDP
+from firstseen.flows import schema
+from firstseen.flows.schema import ACK, ICMP, ICMP6, NO_FLAGS, NO_PACKETS, NO_PORTS, RST, SYN, TCP, UDP
 from firstseen.flows.state import STATE_NAMES, State
 from firstseen.incidents.incident import Incident, Vector
 from firstseen.incidents.match import Match
 from firstseen.incidents.samples import by_packets, by_sender, senders_text
+from firstseen.mitigation.pcap import pcap_filter
+from firstseen.mitigation.samples import VectorSample, has_one_size, mean_sizes, share_of, split_samples
 
 MAX_VALUES = 8
-_COVERAGE = 0.97
-_PIECES = (State.FRAGMENT, State.OVERLAPPING, State.OVERSIZED)
+COVERAGE = 0.97
+"""A header field is used only if its values hold this share of the sampled packets."""
+SENSOR_ERROR_BYTES = 48
+"""A log may count a link header or padding, or leave out the IP and UDP headers."""
+
+_MTU = 1500
+_ECHO_REQUESTS = (8, 128)
+_ANSWERS_THAT_USERS_NEED = (53, 443)
 _FLAGS = {
-    State.HALF_OPEN: [(SYN | ACK, SYN)],
-    State.SELF_ADDRESSED: [(SYN | ACK, SYN)],
-    State.STRAY_REPLY: [(SYN | ACK, SYN | ACK), (RST, RST)],
-    State.STRAY_ACK: [(SYN | ACK | RST, ACK)],
-    State.ODD_FLAGS: [(SYN | ACK | RST, 0)],
+    State.HALF_OPEN: (SYN | ACK, SYN),
+    State.SELF_ADDRESSED: (SYN | ACK, SYN),
+    State.STRAY_REPLY: (SYN | ACK, SYN | ACK),
+    State.STRAY_ACK: (SYN | ACK | RST, ACK),
+    State.ODD_FLAGS: (SYN | ACK | RST, 0),
 }
 
 
 def _few(shares: np.ndarray) -> int:
     """How many of the heaviest values cover nearly everything, or 0 if that takes too many."""
-    needed = int(np.searchsorted(np.cumsum(shares), _COVERAGE)) + 1
+    needed = int(np.searchsorted(np.cumsum(shares), COVERAGE)) + 1
     return needed if needed <= MAX_VALUES else 0
 
 
-def _ports(flows: np.ndarray, name: str) -> tuple[int, ...]:
+def _values(sample: VectorSample, name: str, shared: int | None = None) -> tuple[int, ...]:
+    """The few ports or ICMP types of the attack. `shared` is one that the whole cohort is known to have."""
+    flows = sample.flows
+    if np.any(flows["marks"] & NO_PORTS):
+        return ()
+    if shared is not None:
+        return (shared,)
     firsts, shares = by_packets(flows[name], flows)
     count = _few(shares)
     # A port that each flow has to itself is an accident of the connection, not a trait of the attack.
-    return tuple(sorted(flows[name][firsts[:count]].tolist())) if 2 * count <= len(flows) + 1 else ()
+    if not sample.is_even or 2 * count > len(flows) + 1:
+        return ()
+    return tuple(sorted(flows[name][firsts[:count]].tolist()))
 
 
-def sent_by_victims(state: State, port: int) -> bool:
+def _sent_by_victims(vector: Vector, state: State) -> bool:
     """Reflectors and backscatter answer packets that were forged in the target's name."""
-    replies = state == State.ICMP and port not in (8, 128)
-    reflected = port >= SOURCE_PORT or state in (State.STRAY_REPLY, State.FRAGMENT)
-    return replies or reflected
+    replies = state == State.ICMP and vector.port not in (None, *_ECHO_REQUESTS)
+    return replies or vector.port_is_source or state in (State.STRAY_REPLY, State.FRAGMENT)
 
 
-def _fragmented(flows: np.ndarray) -> bool:
-    """Some sensors show a fragmented datagram only as one large packet."""
-    large = (flows["protocol"] != TCP) & (flows["src_bytes"] > 1500.0 * flows["src_packets"])
-    return bool(np.any(large | (flows["marks"] & FRAGMENTED != 0)))
+def _senders(sample: VectorSample, counted_senders: int) -> tuple[str, ...]:
+    firsts, shares = by_sender(sample.flows)
+    if not sample.is_even and counted_senders > len(firsts):
+        return ()
+    return tuple(sorted(senders_text(sample.flows[firsts[: _few(shares)]])))
 
 
-def _lengths(flows: np.ndarray) -> dict[str, int]:
-    """A record shows only its mean size, so the bounds leave room."""
-    sent = flows[flows["src_packets"] > 0]
-    if not len(sent) or _fragmented(sent):
-        return {}
-    sizes = sent["src_bytes"] / sent["src_packets"]
-    if np.ptp(sizes) == 0:
-        return {"min_length": int(sizes[0]), "max_length": int(sizes[0])}
-    return {"min_length": int(min(sizes.min(), 1200) * 0.6)} if sizes.min() >= 200 else {}
+def _may_be_fragmented(sample: VectorSample) -> bool:
+    """Some logs show a fragmented datagram as one large packet, and some add its pieces to its flow."""
+    flows, sizes = sample.flows, mean_sizes(sample.flows)
+    if np.any((flows["marks"] & schema.FRAGMENTED != 0) | (flows["protocol"] != TCP) & (sizes > _MTU)):
+        return True
+    # The pieces of one datagram fill over half of the MTU on average, and the first nearly all of it.
+    full = sizes > np.where(has_one_size(flows), _MTU - SENSOR_ERROR_BYTES, _MTU / 2)
+    return sample.vector.port_is_source and bool(np.any(full & (flows["marks"] & NO_PACKETS != 0)))
 
 
-def matches_for(vector: Vector) -> list[Match]:
-    flows, state = vector.sample, State(STATE_NAMES.index(vector.state))
-    port = join_port(vector.port, vector.port_is_source)
-    firsts, shares = by_sender(flows)
-    sources = (
-        () if sent_by_victims(state, port) else tuple(sorted(senders_text(flows[firsts[: _few(shares)]])))
-    )
-    base = Match(vector.protocol, sources=sources)
-    pieces = [replace(base, later_fragments=True)] if _fragmented(flows) else []
-    if state in _PIECES:
-        return [replace(base, later_fragments=True)]
+def _lengths(sample: VectorSample) -> tuple[int | None, int | None]:
+    """A flow's mean size says nothing of its packets, so only flows of one size give bounds."""
+    known = has_one_size(sample.flows)
+    if not sample.is_even or share_of(known, sample.flows) < COVERAGE:
+        return None, None
+    flows, sizes = sample.flows[known], mean_sizes(sample.flows[known])
+    error = SENSOR_ERROR_BYTES if np.any(flows["marks"] & NO_PACKETS) else 0
+    if not error and np.ptp(sizes) == 0:
+        return int(sizes[0]), int(sizes[0])
+    if "packet_size" in sample.signature:
+        least, greatest = np.clip(sample.signature["packet_size"], 0, 0xFFFF - error)
+        return (int(least) - error if least > error + 40 else None), int(greatest) + error
+    return (int(min(sizes.min(), 1200) * 0.6) if sizes.min() >= 200 else None), None
+
+
+def _flag_tests(flows: np.ndarray, state: State) -> list[tuple[int, int]]:
+    """Masks and values. A sender's own stack resets the answers to its flood, and that is part of it."""
+    if state not in _FLAGS or np.any(flows["marks"] & NO_FLAGS):
+        return [(0, 0)]
+    mask, value = _FLAGS[state]
+    tests = [(mask, value)] if np.any(flows["src_flags"] & value == value) else []
+    if share_of(flows["src_flags"] & RST != 0, flows) > 1 - COVERAGE:
+        tests.append((RST, RST))
+    return tests or [(0, 0)]
+
+
+def _with_ports(sample: VectorSample, base: Match, state: State) -> Match:
+    vector = sample.vector
+    src_port, dst_port = (vector.port, None) if vector.port_is_source else (None, vector.port)
+    match = replace(base, dst_ports=_values(sample, "dst_port", dst_port))
+    if vector.port_is_source or state == State.STRAY_REPLY or "src_port" in sample.signature:
+        return replace(match, src_ports=_values(sample, "src_port", src_port))
+    return match
+
+
+def _whole_packets(sample: VectorSample, base: Match, state: State, fragmented: bool) -> list[Match]:
+    vector = sample.vector
     if vector.protocol in (ICMP, ICMP6):
-        return [replace(base, icmp_types=_ports(flows, "src_port") or (port,)), *pieces]
-    if vector.protocol not in (TCP, UDP):
-        return [base, *pieces]
-    reflected = port >= SOURCE_PORT
-    base = replace(base, dst_ports=_ports(flows, "dst_port"))
-    if reflected or state == State.STRAY_REPLY:
-        base = replace(base, src_ports=_ports(flows, "src_port"))
+        base = replace(
+            base, icmp_types=_values(sample, "src_port", vector.port if state == State.ICMP else None)
+        )
+    elif vector.protocol in (TCP, UDP):
+        base = _with_ports(sample, base, state)
+    if not fragmented and (vector.protocol == UDP or "packet_size" in sample.signature):
+        least, greatest = _lengths(sample)
+        base = replace(base, min_length=least, max_length=greatest)
+    if vector.protocol == TCP:
+        base = replace(base, shared_with_users=not base.sources and state != State.ODD_FLAGS)
+        tests = _flag_tests(sample.flows, state)
+        return [replace(base, flags_mask=mask, flags_value=value) for mask, value in tests]
     if vector.protocol == UDP:
-        asked_for = port - SOURCE_PORT in (53, 443)  # The target may need such answers itself.
-        base = replace(base, shared_with_users=asked_for or not (sources or reflected), **_lengths(flows))  # type: ignore[arg-type]
-        return [base, *pieces]
-    flags = [(0, 0)] if np.any(flows["marks"] & NO_FLAGS) else _FLAGS.get(state, [(0, 0)])
-    base = replace(base, shared_with_users=not sources and state != State.ODD_FLAGS)
-    seen = [(mask, value) for mask, value in flags if np.any(flows["src_flags"] & value == value)]
-    return [replace(base, flags_mask=mask, flags_value=value) for mask, value in seen or flags] + pieces
+        needed = bool(set(base.src_ports) & set(_ANSWERS_THAT_USERS_NEED))
+        return [replace(base, shared_with_users=not base.sources and (needed or not base.src_ports))]
+    return [replace(base, shared_with_users=not base.sources and not base.icmp_types)]
 
 
-def matching(match: Match, flows: np.ndarray) -> np.ndarray:
-    """Which flow records the match would take packets of. A record shows ORed flags and a mean size."""
-    taken = flows["protocol"] == match.protocol
-    if match.sources:
-        lows = [to_halves(ip_address(source))[1] for source in match.sources]
-        taken &= np.isin(flows["src_low"], lows)
-    if match.later_fragments:
-        return taken & (flows["marks"] & (FRAGMENTED | ORPHAN) != 0)
-    for name, values in (("src_port", match.src_ports or match.icmp_types), ("dst_port", match.dst_ports)):
-        if values:
-            taken &= np.isin(flows[name], values)
-    sizes = flows["src_bytes"] / np.maximum(flows["src_packets"], 1)
-    taken &= (sizes >= (match.min_length or 0)) & (sizes <= (match.max_length or np.inf))
-    wanted = match.flags_value or match.flags_mask
-    return taken & (flows["src_flags"] & wanted == match.flags_value)
+def _is_any_traffic(sample: VectorSample) -> bool:
+    """A network's ceiling has protocol 0 for any. A flood of IP protocol 0 shows it in every flow."""
+    return sample.vector.protocol == 0 and not (len(sample.flows) and np.all(sample.flows["protocol"] == 0))
 
 
-def _any_of(term: str, values: tuple) -> list[str]:
-    terms = [term.format(value) for value in values]
-    return [f"({' or '.join(terms)})"] if len(terms) > 1 else terms
-
-
-def _terms(match: Match, version: int) -> list[str]:
-    four = version == 4
-    terms = _any_of("src host {}", match.sources)
-    if match.later_fragments:
-        later = "ip[6:2] & 0x1fff != 0" if four else "ip6[6] = 44 and ip6[42:2] & 0xfff8 != 0"
-        return [*terms, f"ip proto {match.protocol}" if four else f"ip6[40] = {match.protocol}", later]
-    names = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMP6: "icmp6"}
-    terms.append(names.get(match.protocol, f"{'ip' if four else 'ip6'} proto {match.protocol}"))
-    terms += _any_of("src port {}", match.src_ports) + _any_of("dst port {}", match.dst_ports)
-    terms += _any_of("icmp[0] = {}" if four else "ip6[40] = {}", match.icmp_types)
-    if match.flags_mask:  # libpcap's tcp[] reads IPv4 only.
-        terms.append(f"{'tcp[13]' if four else 'ip6[53]'} & {match.flags_mask:#x} = {match.flags_value:#x}")
-    length, header = ("ip[2:2]", 0) if four else ("ip6[4:2]", 40)
-    if match.min_length == match.max_length and match.min_length:
-        return [*terms, f"{length} = {match.min_length - header}"]
-    bounds = ((">=", match.min_length), ("<=", match.max_length))
-    return terms + [f"{length} {relation} {bound - header}" for relation, bound in bounds if bound]
-
-
-def pcap_filter(target: str, matches: list[Match]) -> str:
-    network = ip_network(target)
-    choices = list(dict.fromkeys(" and ".join(_terms(match, network.version)) for match in matches))
-    chosen = choices[0] if len(choices) == 1 else "(" + " or ".join(f"({choice})" for choice in choices) + ")"
-    return f"dst {'host' if network.num_addresses == 1 else 'net'} {target} and {chosen}"
+def _matches(sample: VectorSample, incident: Incident) -> list[Match]:
+    vector, flows = sample.vector, sample.flows
+    if _is_any_traffic(sample):
+        return [Match(None, shared_with_users=True)]
+    if not len(flows):
+        return [Match(vector.protocol, shared_with_users=True)]
+    state = State(STATE_NAMES.index(vector.state))
+    sources = () if _sent_by_victims(vector, state) else _senders(sample, incident.sources)
+    base = Match(vector.protocol, sources=sources)
+    if state in (State.OVERLAPPING, State.OVERSIZED):
+        return [replace(base, later_fragments=True, first_fragments=True)]
+    # pcap filters find no ports behind IPv6's fragment header, so that rule takes the first piece too.
+    pieces = replace(base, later_fragments=True, first_fragments=ip_network(incident.target).version == 6)
+    if state == State.FRAGMENT:
+        # A log shows later fragments as port 0, so it cannot tell them from a flood that uses that port.
+        unsure = vector is incident.vectors[0] and np.any(flows["marks"] & NO_PACKETS)
+        return [pieces, replace(base, src_ports=(0,), dst_ports=(0,))] if unsure else [pieces]
+    fragmented = _may_be_fragmented(sample)
+    whole = _whole_packets(sample, base, state, fragmented)
+    return [*whole, pieces] if fragmented else whole
 
 
 def with_filter(incident: Incident) -> Incident:
-    matches = list(dict.fromkeys(match for vector in incident.vectors for match in matches_for(vector)))
-    return replace(incident, matches=matches, filter=pcap_filter(incident.target, matches))
+    samples, _ = split_samples(incident)
+    matches = list(dict.fromkeys(match for sample in samples for match in _matches(sample, incident)))
+    return replace(incident, matches=matches, filter=pcap_filter(ip_network(incident.target), matches))

@@ -3,26 +3,30 @@
 from collections.abc import Iterable, Iterator
 
 from firstseen.flows.schema import ICMP6
-from firstseen.incidents.match import Match
+from firstseen.incidents.match import IPV6_HEADER_BYTES, Match
 from firstseen.mitigation.plan import Plan, Rule
 
 BEFORE_DEFRAGMENTATION = -450
-IPV6_HEADER_BYTES = 40
 
 
 def _set(values: Iterable[object]) -> str:
     return "{ " + ", ".join(map(str, values)) + " }"
 
 
+def _fragment_condition(match: Match, family: str) -> str:
+    if family == "ip":
+        mask = 0x3FFF if match.first_fragments else 0x1FFF
+        return f"ip protocol {match.protocol} ip frag-off & {mask:#x} != 0"
+    return f"frag nexthdr {match.protocol}{'' if match.first_fragments else ' frag frag-off != 0'}"
+
+
 def _conditions(match: Match, family: str) -> Iterator[str]:
     if match.sources:
         yield f"{family} saddr {_set(match.sources)}"
-    if not match.later_fragments:
+    if match.later_fragments:
+        yield _fragment_condition(match, family)
+    elif match.protocol is not None:
         yield f"meta l4proto {match.protocol}"
-    elif family == "ip":
-        yield f"ip protocol {match.protocol} ip frag-off & 0x1fff != 0"
-    else:
-        yield f"frag nexthdr {match.protocol} frag frag-off != 0"
     if match.src_ports:
         yield f"th sport {_set(match.src_ports)}"
     if match.dst_ports:
@@ -38,10 +42,10 @@ def _conditions(match: Match, family: str) -> Iterator[str]:
 
 
 def _statement(plan: Plan, rule: Rule, family: str) -> str:
-    limit = (
-        f" limit rate over {rule.limit_pps}/second burst {rule.limit_pps} packets" if rule.limit_pps else ""
-    )
-    return f"{family} daddr {plan.target} {' '.join(_conditions(rule.match, family))}{limit} counter drop"
+    words = [f"{family} daddr {plan.target}", *_conditions(rule.match, family)]
+    if rule.limit_pps:
+        words.append(f"limit rate over {rule.limit_pps}/second burst {rule.limit_pps} packets")
+    return " ".join([*words, "counter drop"])
 
 
 def nftables_lines(plan: Plan) -> Iterator[str]:

@@ -7,14 +7,17 @@ from ipaddress import ip_network
 
 import numpy as np
 
-from firstseen.flows.addresses import Network, network_text, to_address
+from firstseen.detection.local import HEADROOM, NamedNetwork
+from firstseen.flows.addresses import Network, network_text
 from firstseen.incidents.incident import Incident
 from firstseen.incidents.match import Match
-from firstseen.mitigation.matches import matching
+from firstseen.mitigation.blackhole import BLACKHOLE_COMMUNITY, Blackhole, plan_blackhole
+from firstseen.mitigation.samples import observed_packets, split_samples, total_packets
+from firstseen.mitigation.shares import share_harmed, share_taken
 
 MIN_SAMPLE_FLOWS = 20
 MAX_COLLATERAL = 0.001
-"""A rule that takes a larger share of the target's other packets limits the rate instead of dropping."""
+"""A rule that harms a larger share of the target's other packets limits the rate instead of dropping."""
 LIMIT_SHARE, MIN_LIMIT_PPS = 0.1, 100
 
 
@@ -27,7 +30,9 @@ class Rule:
 
     @property
     def notes(self) -> list[str]:
-        what = " later fragments" if self.match.later_fragments else ""
+        what = ""
+        if self.match.later_fragments:
+            what = " fragments" if self.match.first_fragments else " later fragments"
         if self.limit_pps is None:
             return [f"Drop{what}.", *self.coverage]
         limit = f"Limit{what} to {self.limit_pps:,} packets/s, as a drop could cut off real users."
@@ -44,34 +49,39 @@ class Plan:
     packet_bytes: int
     """The attack's mean packet, for formats that limit bytes and not packets."""
     notes: list[str]
+    blackhole: Blackhole
+
+
+class _Evidence:
+    """Measures matches on an incident's samples."""
+
+    def __init__(self, incident: Incident, allow: Sequence[Network]) -> None:
+        samples, self._others = split_samples(incident)
+        self.samples = [sample for sample in samples if len(sample.flows)]
+        self._allow = allow
+
+    def attack_share(self, matches: Sequence[Match]) -> str:
+        flows = sum(len(sample.flows) for sample in self.samples)
+        # A few flows will do if they are all that there were, and hold enough packets.
+        if sum(observed_packets(sample.flows).sum() for sample in self.samples) < MIN_SAMPLE_FLOWS:
+            return f"Too few flows of the attack were sampled to tell its share ({flows})."
+        shares = [share_taken(matches, sample.flows, self._allow) for sample in self.samples]
+        share = np.average(shares, weights=[total_packets(sample.vector) for sample in self.samples])
+        return f"Matched {share:.1%} of the attack ({flows} flows sampled)."
+
+    def other_share(self, matches: Sequence[Match]) -> str:
+        if (flows := len(self._others)) < MIN_SAMPLE_FLOWS:
+            return f"Too few of the target's other flows were sampled to tell their share ({flows})."
+        share = share_taken(matches, self._others, self._allow)
+        return f"Matched {share:.1%} of the target's other traffic ({flows} flows sampled)."
+
+    def harms_users(self, match: Match) -> bool:
+        return share_harmed([match], self._others, self._allow) > MAX_COLLATERAL
 
 
 def _plain(text: str) -> str:
     """Safe inside a comment of any of the formats, even after a shell has read it."""
     return re.sub(r"[^A-Za-z0-9._-]", "_", text)[:64]
-
-
-def _taken(matches: Sequence[Match], flows: np.ndarray, allow: Sequence[Network]) -> float:
-    """The share of the packets that is in flows which the matches touch."""
-    senders = [to_address(*halves) for halves in flows[["src_high", "src_low"]].tolist()]
-    spared = np.array([any(sender in network for network in allow) for sender in senders], bool)
-    taken = np.logical_or.reduce([matching(match, flows) for match in matches]) & ~spared
-    packets = flows["src_packets"] * np.maximum(flows["sampling"], 1).astype(float)
-    return float(packets[taken].sum() / max(packets.sum(), 1))
-
-
-def _coverage(incident: Incident, matches: Sequence[Match], allow: Sequence[Network]) -> list[str]:
-    vectors = [vector for vector in incident.vectors if len(vector.sample)]
-    sampled, others = sum(len(vector.sample) for vector in vectors), len(incident.bystanders)
-    attack = f"Too few flows of the attack were sampled to tell its share ({sampled})."
-    if sampled >= MIN_SAMPLE_FLOWS:
-        shares = [_taken(matches, vector.sample, allow) for vector in vectors]
-        share = float(np.average(shares, weights=[max(vector.peak_pps, 1) for vector in vectors]))
-        attack = f"Matched {share:.1%} of the attack ({sampled} flows sampled)."
-    if others < MIN_SAMPLE_FLOWS:
-        return [attack, f"Too few of the target's other flows were sampled to tell their share ({others})."]
-    share = _taken(matches, incident.bystanders, allow)
-    return [attack, f"Matched {share:.1%} of the target's other traffic ({others} flows sampled)."]
 
 
 def _is_broad(match: Match) -> bool:
@@ -81,30 +91,78 @@ def _is_broad(match: Match) -> bool:
 def _without_allowed(match: Match, allow: Sequence[Network]) -> Match | None:
     """FlowSpec prefers the longer prefix, so an allowed sender must not be named in a rule at all."""
     sources = tuple(
-        source
-        for source in match.sources
-        if not any(ip_network(source).subnet_of(network) for network in allow)  # type: ignore[arg-type]
+        source for source in match.sources if not any(ip_network(source)[0] in network for network in allow)
     )
     return None if match.sources and not sources else replace(match, sources=sources)
 
 
-def _rule(incident: Incident, match: Match, allow: Sequence[Network], limit_pps: int) -> Rule:
-    hurts = _taken([match], incident.bystanders, allow) > MAX_COLLATERAL
-    limited = match.shared_with_users or hurts or _is_broad(match)
-    return Rule(match, limit_pps if limited else None, _coverage(incident, [match], allow))
+def _networks_at(target: Network, networks: Sequence[NamedNetwork]) -> list[NamedNetwork]:
+    """The one with the longest prefix that holds the target, and any that lie inside the target."""
+    touching = [
+        (prefix.prefixlen, network)
+        for network in networks
+        for prefix in network.prefixes
+        if prefix.version == target.version and prefix.overlaps(target)
+    ]
+    longest = max((length for length, _ in touching if length <= target.prefixlen), default=0)
+    return [network for length, network in sorted(touching, key=lambda pair: pair[0]) if length >= longest]
 
 
-def plan_rules(incident: Incident, allow: Sequence[Network] = (), limit_pps: int | None = None) -> Plan:
+def _default_limit(incident: Incident, match: Match, network: NamedNetwork | None, packet_bytes: int) -> int:
+    """A rule on all traffic holds a network to its ceiling. Others leave room for the usual load."""
+    if match.protocol is None:
+        by_bits = network.ceiling_mbps * 1e6 / 8 / packet_bytes if network and network.ceiling_mbps else None
+        ceilings = [ceiling for ceiling in (network and network.ceiling_pps, by_bits) if ceiling]
+        return max(round(min(ceilings, default=incident.peak_pps / 2)), MIN_LIMIT_PPS)
+    return round(max(incident.peak_pps * LIMIT_SHARE, HEADROOM * (incident.usual_pps or 0), MIN_LIMIT_PPS))
+
+
+def _rule(match: Match, evidence: _Evidence, limit_pps: int, matches: Sequence[Match]) -> Rule:
+    limited = match.shared_with_users or _is_broad(match) or evidence.harms_users(match)
+    attack = evidence.attack_share([match])
+    # A flow does not say how many of its packets were later fragments.
+    if len(matches) > 1 and any(
+        other.later_fragments and other.protocol == match.protocol for other in matches
+    ):
+        attack = "Its share of the attack is known only together with the other rules."
+    return Rule(match, limit_pps if limited else None, [attack, evidence.other_share([match])])
+
+
+def plan_rules(
+    incident: Incident,
+    allow: Sequence[Network] = (),
+    limit_pps: int | None = None,
+    *,
+    own: Sequence[Network] = (),
+    networks: Sequence[NamedNetwork] = (),
+    community: str = BLACKHOLE_COMMUNITY,
+) -> Plan:
     target = ip_network(incident.target)
-    allow = [network for network in allow if network.version == target.version]
-    limit_pps = limit_pps or max(round(incident.peak_pps * LIMIT_SHARE), MIN_LIMIT_PPS)
+    named = _networks_at(target, networks)
+    trusted = [sender for network in named for sender in network.trusted_senders]
+    allow = [network for network in dict.fromkeys([*allow, *trusted]) if network.version == target.version]
     matches = [kept for match in incident.matches if (kept := _without_allowed(match, allow))]
+    evidence = _Evidence(incident, allow)
+
     notes = [f"firstseen incident {_plain(incident.id)}: {_plain(incident.attack)} on {network_text(target)}"]
     if len(matches) > 1:
-        notes += ["All rules together:", *_coverage(incident, matches, allow)]
+        notes += ["All rules together:", evidence.attack_share(matches), evidence.other_share(matches)]
     if not matches:
         reason = "every sender is on the allow-list" if incident.matches else "no header singles it out"
         notes.append(f"No rule: {reason}.")
-    rules = [_rule(incident, match, allow, limit_pps) for match in matches]
+
     packet_bytes = max(round(incident.bytes / max(incident.packets, 1)), 20)
-    return Plan(_plain(incident.id), target, allow, rules, packet_bytes, notes)
+    rules = []
+    for match in matches:
+        limit = limit_pps or _default_limit(incident, match, named[0] if named else None, packet_bytes)
+        rules.append(_rule(match, evidence, limit, matches))
+
+    # With no networks given now, those that the scan or the watch knew will do for a single host.
+    was_own = target.num_addresses == 1 and (
+        incident.direction in ("inbound", "internal") or incident.network
+    )
+    ours = [*own, *(prefix for network in networks for prefix in network.prefixes)]
+    if not ours and was_own:
+        ours = [target]
+    blackhole = plan_blackhole(target, evidence.samples, ours, community)
+    return Plan(_plain(incident.id), target, allow, rules, packet_bytes, notes, blackhole)
