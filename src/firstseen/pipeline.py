@@ -1,26 +1,27 @@
 """Flow batches in, incidents out. Time comes from the records, so a replay equals a live run."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from firstseen.cohorts.features import reads_traffic
-from firstseen.cohorts.windows import Cohorts, Windows
-from firstseen.detection.judging import judge, verdict_columns
-from firstseen.detection.limits import Limits
+from firstseen.cohorts.schema import WINDOW_SECONDS
+from firstseen.cohorts.stream import Cohorts
+from firstseen.cohorts.windows import Windows
+from firstseen.detection.findings import Findings, verdict_columns
 from firstseen.detection.local import LocalKnowledge
+from firstseen.detection.policy import Assessment, Policy
 from firstseen.errors import InputError
 from firstseen.flows.schema import SECOND, FlowBatch
+from firstseen.history.history import History
 from firstseen.incidents.grouping import Group
 from firstseen.incidents.incident import Incident
 from firstseen.incidents.report import to_incident
-from firstseen.incidents.tracker import Judged, Tracker
+from firstseen.incidents.tracker import Tracker
 from firstseen.mitigation.matches import with_filter
 from firstseen.openset.detector import Detector
 from firstseen.rows import BENIGN, UNKNOWN
-
-_WORTH_CLOSING = 1 << 16
 
 
 class Pipeline:
@@ -32,32 +33,49 @@ class Pipeline:
         sensors: list[str],
         local: LocalKnowledge | None = None,
         on_verdicts: Callable[[dict[str, np.ndarray]], None] | None = None,
+        history: History | None = None,
+        learning: bool = True,
+        memory_seconds: int = WINDOW_SECONDS,
     ) -> None:
+        """Without a `history` to start from, it starts with none and learns as it goes.
+
+        Without `learning` it only asks the history, which another pipeline teaches. A record that is up to
+        `memory_seconds` late is judged together with what came before it.
+        """
         if not reads_traffic(detector.schema) or BENIGN not in detector.classes:
             raise InputError(f"the model is for {detector.schema.name} rows, and cannot judge this traffic")
-        self.detector = detector
         self.judged = self.unknown = 0
         self._sensors, self.on_verdicts = sensors, on_verdicts
-        self._on_windows: Callable[[np.ndarray], None] | None = None
-        self._cohorts, self._tracker = Cohorts(threaded=True), Tracker()
-        self.local = local or LocalKnowledge()
+        self._observers: list[Callable[[Findings], None]] = []
+        self.policy = Policy(detector, sensors, local or LocalKnowledge(), history or History())
+        self._cohorts, self._tracker = Cohorts(2, memory_seconds=memory_seconds), Tracker()
+        self.policy.learning = learning
+        self._cohorts.networks = self.policy.networks
+
+    @property
+    def detector(self) -> Detector:
+        return self.policy.detector
+
+    @detector.setter
+    def detector(self, detector: Detector) -> None:
+        self.policy.detector = detector
 
     @property
     def local(self) -> LocalKnowledge:
-        return self._local
+        return self.policy.local
 
     @local.setter
     def local(self, local: LocalKnowledge) -> None:
-        self._local, self._limits = local, Limits(local)
-        self._cohorts.ordinary = bool(local.baseline or self._on_windows)
+        self.policy.learn_local(local)
+        self._cohorts.networks = self.policy.networks
 
     @property
     def dropped(self) -> Counter[str]:
         return self._cohorts.dropped
 
-    def observe(self, on_windows: Callable[[np.ndarray], None]) -> None:
-        """Shows every window to the callback, judged or not, and those of established flows too."""
-        self._on_windows, self._cohorts.ordinary = on_windows, True
+    def observe(self, observer: Callable[[Findings], None]) -> None:
+        """Shows it the findings of every step, which cover every window, judged or not."""
+        self._observers.append(observer)
 
     def feed(self, batch: FlowBatch) -> list[Incident]:
         closed = self._take(self._cohorts.add(batch.flows))
@@ -65,11 +83,18 @@ class Pipeline:
 
     def feed_recorded(self, batch: FlowBatch) -> list[Incident]:
         """For when nobody waits on the next second: judges in large steps, and leaves incidents open."""
-        return self._take(recorded_steps(self._cohorts, batch))
+        return self._take(self._cohorts.add_recorded(batch))
 
-    def follow(self, judged: Judged) -> list[Incident]:
-        """Takes verdicts, which may have been reached elsewhere."""
-        self._tracker.add(judged)
+    def follow(self, windows: Windows, assessment: Assessment | None = None) -> list[Incident]:
+        """Takes one step's windows. They and their assessment may have been made elsewhere."""
+        findings = self.policy.decide(windows, assessment)
+        for observer in self._observers:
+            observer(findings)
+        self.judged += int(findings.judged.sum())
+        self.unknown += int(np.sum(findings.names[findings.alerting] == UNKNOWN))
+        if self.on_verdicts and findings.judged.any():
+            self.on_verdicts(verdict_columns(findings))
+        self._tracker.add(findings)
         return self._report(self._tracker.make_room())
 
     def advance(self, time: int) -> list[Incident]:
@@ -78,7 +103,10 @@ class Pipeline:
         return closed + self._report(self._tracker.close(time // SECOND))
 
     def finish(self) -> list[Incident]:
-        return self._take(self._cohorts.close()) + self._report(self._tracker.close(None))
+        closed = self._take(self._cohorts.close()) + self._report(self._tracker.close(None))
+        self._cohorts.restart()
+        self.policy.forget_attacks()
+        return closed
 
     def open_incidents(self) -> list[Incident]:
         return self._report(self._tracker.open_groups(), is_open=True)
@@ -90,29 +118,11 @@ class Pipeline:
             change(self._sensors.index(sensor_name))
 
     def _take(self, steps: Iterable[Windows]) -> list[Incident]:
-        closed = []
-        for windows in steps:
-            if self._on_windows:
-                self._on_windows(windows.windows)
-            judged = judge(windows, self.detector, self._limits)
-            if len(judged.names):
-                self.judged += len(judged.names)
-                self.unknown += int(np.sum(judged.names == UNKNOWN))
-                if self.on_verdicts:
-                    self.on_verdicts(verdict_columns(judged))
-                closed += self.follow(judged)
-        return closed
+        return [incident for windows in steps for incident in self.follow(windows)]
 
     def _report(self, groups: list[Group], is_open: bool = False) -> list[Incident]:
-        return in_order(
-            with_filter(to_incident(found, self._sensors, self._local.own, is_open)) for found in groups
-        )
-
-
-def recorded_steps(cohorts: Cohorts, batch: FlowBatch) -> Iterator[Windows]:
-    yield from cohorts.add(batch.flows)
-    if batch.complete_until is not None and cohorts.waiting >= _WORTH_CLOSING:
-        yield from cohorts.close(batch.complete_until // SECOND)
+        own, networks = self.local.own, self.policy.networks
+        return in_order(with_filter(to_incident(it, self._sensors, own, networks, is_open)) for it in groups)
 
 
 def in_order(incidents: Iterable[Incident]) -> list[Incident]:

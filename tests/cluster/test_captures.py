@@ -55,7 +55,7 @@ def test_a_carpet_keeps_its_totals(cluster, tmp_path):
     carpet = syn_flood(1000, 100, start=20)
     carpet["dst_low"] += np.arange(len(carpet)) % 100
     alone, _ = scan_both_ways(cluster, rotate(tmp_path, 10, visits(20, 139), carpet))
-    assert [incident.target for incident in alone] == ["203.0.113.0/24"]
+    assert [incident.target for incident in alone] == ["203.0.113.0/25"]
     assert alone[0].packets == 100_000
 
 

@@ -4,7 +4,7 @@ import pytest
 from firstseen.cohorts.features import TRAFFIC, to_rows
 from firstseen.cohorts.schema import ANY_PORT, SOURCE_PORT
 from firstseen.cohorts.sketches import describe, distinct_count
-from firstseen.cohorts.windows import Cohorts
+from firstseen.cohorts.stream import Cohorts
 from firstseen.flows.schema import FIRST, FLOW, NO_PACKETS, SECOND, UDP
 from firstseen.flows.state import State
 from tests import traffic

@@ -17,7 +17,7 @@ from tests.traffic import TARGET, found, low, reflection, scan, syn_flood, then,
 @pytest.mark.parametrize("rate", [300, 30_000])
 @pytest.mark.parametrize(
     ("address", "prefix", "spread"),
-    [("203.0.113.0", "203.0.113.0/24", 256), ("2001:db8::", "2001:db8::/64", 2**62)],
+    [("203.0.113.0", "203.0.113.0/24", 256), ("2001:db8::", "2001:db8::/66", 2**62)],
 )
 def test_a_flood_over_a_prefix_is_one_incident(rate, address, prefix, spread):
     flood = syn_flood(rate, 6, target=address)

@@ -8,8 +8,9 @@ from ipaddress import ip_network
 import numpy as np
 
 from firstseen.cohorts.schema import WINDOW, WINDOW_SECONDS, split_port
+from firstseen.cohorts.scopes import Scope, prefix_around, target_of
 from firstseen.detection.local import UsualLoad
-from firstseen.flows.addresses import network_text, to_address, to_network
+from firstseen.flows.addresses import network_text, to_address
 from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.flows.state import STATE_NAMES, State
 from firstseen.incidents.incident import Incident
@@ -34,7 +35,8 @@ class _Peaks:
     def add(self, windows: np.ndarray) -> None:
         self.first_second = windows["second"].astype(float).min(initial=self.first_second)
         self.last_second = windows["second"].astype(float).max(initial=self.last_second)
-        self._parts.append(self._busiest(windows[windows["observed"] + windows["flows"] >= MIN_PACKETS]))
+        large = windows["observed"] + windows["flows"] >= MIN_PACKETS
+        self._parts.append(self._busiest(windows[large & (windows["whole_prefix"] != Scope.NETWORK)]))
         if sum(map(len, self._parts)) > _MAX_PEAKS:
             self.stretch_seconds *= 2
             peaks = self.windows()
@@ -91,7 +93,7 @@ def _outside(windows: np.ndarray, attacks: list[Incident], margin: int) -> np.nd
     """The windows that no attack touches. An attack distorts all of its target's traffic."""
     kept = np.ones(len(windows), bool)
     places, which = np.unique(windows[["target_high", "target_low", "whole_prefix"]], return_inverse=True)
-    networks = [to_network(*place) for place in places.tolist()]
+    networks = [prefix_around(*place) for place in places.tolist()]
     for target in {attack.target for attack in attacks}:
         attacked = ip_network(target)
         hit = np.array([network.overlaps(attacked) for network in networks], bool)[which]
@@ -106,7 +108,7 @@ def learn_baseline(
 ) -> tuple[list[UsualLoad], list[Incident]]:
     """The usual loads, and the incidents met. The traffic of named attacks is left out of the loads."""
     peaks, clients = _Peaks(), _Clients()
-    pipeline.observe(peaks.add)
+    pipeline.observe(lambda findings: peaks.add(findings.windows.windows))
     incidents = run(pipeline, clients.noting(batches))
     attacks = [incident for incident in incidents if incident.attack != UNKNOWN]
     windows = _outside(peaks.windows(), attacks, peaks.stretch_seconds)
@@ -118,7 +120,7 @@ def learn_baseline(
     np.maximum.at(flows, which, windows["flows"] / seconds)
     loads = [
         UsualLoad(
-            network_text(to_network(window["target_high"], window["target_low"], window["whole_prefix"])),
+            network_text(target_of(window)),
             int(window["protocol"]), STATE_NAMES[window["state"]], *split_port(window["port"]), pps, fps,
         )
         for window, pps, fps in zip(windows[firsts], packets.tolist(), flows.tolist(), strict=True)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from firstseen.cluster.archive import File, Kind, spans
 from firstseen.cluster.connection import Cluster, Future
-from firstseen.cluster.handover import Handover, PartCohorts
 from firstseen.cluster.part_reading import PartReading
 from firstseen.cluster.seams import Seam, digest_cohorts, fit
-from firstseen.cluster.summary import Summariser, Summary, Terms
+from firstseen.cluster.summary import Summariser, Summary, Terms, resume_cohorts
+from firstseen.cohorts.stream import Snapshot
 from firstseen.flows.schema import SECOND
 from firstseen.flows.tracking import CONNECTION_TIMEOUT
 from firstseen.sources.captures.taps import Taps
@@ -66,8 +66,8 @@ def plan(files: Sequence[File], threads: int) -> list[Part]:
 
 
 class _Run:
-    def __init__(self, terms: Terms, blank: PartReading, handover: Handover | None) -> None:
-        self._reading, self._cohorts = PartReading.like(blank, blank.sensors), PartCohorts(handover)
+    def __init__(self, terms: Terms, blank: PartReading, handover: Snapshot | None) -> None:
+        self._reading, self._cohorts = PartReading.like(blank, blank.sensors), resume_cohorts(terms, handover)
         self.summariser = Summariser(terms, self._reading, self._cohorts)
         self._taps, self._with_context = Taps(self._reading, whole_flows=False), terms.with_verdicts
 
@@ -79,7 +79,9 @@ class _Run:
         """Closes the seconds that are complete. Both neighbours do so at the same point."""
         if now := self._reading.complete_until:
             self.summariser.take(self._cohorts.close(now // SECOND))
-        digests = digest_cohorts(self._cohorts.recent, self.summariser.alerted, now, self._with_context)
+        digests = digest_cohorts(
+            self._cohorts.snapshot().recent, self.summariser.alerted, now, self._with_context
+        )
         return Seam(dict(self._reading.last_files), digests)
 
     def end_scan(self) -> Seam:
@@ -89,7 +91,7 @@ class _Run:
 
 
 def _scan_part(
-    terms: Terms, files: list[File], part: Part, blank: PartReading, handover: Handover | None, is_last: bool
+    terms: Terms, files: list[File], part: Part, blank: PartReading, handover: Snapshot | None, is_last: bool
 ) -> Outcome:
     run = _Run(terms, blank, handover)
     run.read(files[: part.start - part.lead])

@@ -11,11 +11,10 @@ from math import ceil
 
 from firstseen.cluster.archive import File, spans
 from firstseen.cluster.connection import Cluster, Future
-from firstseen.cluster.handover import Handover, PartCohorts
 from firstseen.cluster.part_reading import PartReading
-from firstseen.cluster.summary import Summariser, Summary, Terms
+from firstseen.cluster.summary import Summariser, Summary, Terms, resume_cohorts
+from firstseen.cohorts.stream import Snapshot
 from firstseen.flows.schema import FlowBatch
-from firstseen.pipeline import recorded_steps
 from firstseen.sources.captures.taps import Taps
 from firstseen.sources.reading import Reading
 
@@ -41,16 +40,15 @@ def _read(files: list[File], blank: PartReading) -> Flows:
     return Flows([batch for file in files for batch in reading.read(file, taps)], reading)
 
 
-def _skim(terms: Terms, flows: Flows, handover: Handover | None) -> Handover:
-    cohorts = PartCohorts(handover, skimming=True)
-    cohorts.ordinary = bool(terms.local.baseline)
+def _skim(terms: Terms, flows: Flows, handover: Snapshot | None) -> Snapshot:
+    cohorts = resume_cohorts(terms, handover, skimming=True)
     for batch in flows.batches:
-        deque(recorded_steps(cohorts, batch), maxlen=0)
-    return cohorts.hand_over()
+        deque(cohorts.add_recorded(batch), maxlen=0)
+    return cohorts.snapshot()
 
 
-def _judge(terms: Terms, flows: Flows, handover: Handover | None, is_last: bool) -> Summary:
-    cohorts = PartCohorts(handover)
+def _judge(terms: Terms, flows: Flows, handover: Snapshot | None, is_last: bool) -> Summary:
+    cohorts = resume_cohorts(terms, handover)
     summariser = Summariser(terms, flows.reading, cohorts)
     summariser.feed(flows.batches)
     if is_last:

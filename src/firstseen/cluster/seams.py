@@ -9,9 +9,9 @@ from numpy.lib.recfunctions import repack_fields
 from firstseen.cluster.archive import File
 from firstseen.cohorts.schema import COUNTS, Cells
 from firstseen.cohorts.windows import sample_indexes
+from firstseen.detection.tracks import CONNECTED
 from firstseen.flows.schema import SECOND
 from firstseen.flows.tracking import CONNECTION_TIMEOUT
-from firstseen.incidents.episode import CONNECTED
 
 _SILENT = b"silent"
 

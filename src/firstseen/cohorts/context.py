@@ -3,31 +3,38 @@
 import numpy as np
 
 from firstseen.cohorts.numbering import Numbering, new_numbering, number, slot_of
+from firstseen.cohorts.scopes import cut_to_scope
 from firstseen.compiled import kernel, step, wide
-from firstseen.flows.addresses import prefix_low
 from firstseen.flows.hashing import address_hash
-from firstseen.flows.schema import ANSWERED, CARRIER, OPENED, SRC_DATA
+from firstseen.flows.schema import ANSWERED, CARRIER, DST_DATA, FIRST, OPENED, SECOND, SRC_DATA
 
-FIELDS = ("target_packets", "target_flow_seconds", "target_with_data", "target_opened", "target_sent")
+FIELDS = (
+    "target_packets",
+    "target_flow_seconds",
+    "target_with_data",
+    "target_opened",
+    "target_sent",
+    "target_served",
+    "target_new_flows",
+)
 
 
 @step
-def place_key(second: int, sensor: int, high: int, low: int, whole_prefix: bool) -> int:
+def place_key(second: int, sensor: int, high: int, low: int, scope: int) -> int:
     """Stands for one target in one second, as one sensor saw it."""
     # The multiplication spreads time over all bits, so that it cannot cancel a change of address.
     moment = (second << 16 | sensor) * 0x2545F4914F6CDD1D
-    return address_hash(moment, high, prefix_low(high, low) if whole_prefix else low)
+    high, low = cut_to_scope(high, low, scope)
+    return address_hash(moment, high, low)
 
 
 @kernel
-def _add_up(
-    flows: np.ndarray, pieces: np.ndarray, whole_prefix: bool, places: Numbering, totals: np.ndarray
-) -> None:
+def _add_up(flows: np.ndarray, pieces: np.ndarray, scope: int, places: Numbering, totals: np.ndarray) -> None:
     for piece in pieces:
         flow = flows[piece["record"]]
         second, sensor, weight = piece["second"], wide(flow["sensor"]), float(flow["sampling"])
         share = weight * piece["share"]
-        key = place_key(second, sensor, flow["dst_high"], flow["dst_low"], whole_prefix)
+        key = place_key(second, sensor, flow["dst_high"], flow["dst_low"], scope)
         row = places.slots[slot_of(places, key)] - 1
         if row >= 0:
             totals[row, 0] += share * flow["src_packets"]
@@ -35,7 +42,9 @@ def _add_up(
             totals[row, 2] += weight if flow["marks"] & SRC_DATA else 0
             totals[row, 3] += weight if flow["marks"] & OPENED else 0
             totals[row, 4] += share * flow["dst_packets"]
-        origin = place_key(second, sensor, flow["src_high"], flow["src_low"], whole_prefix)
+            totals[row, 5] += weight if flow["marks"] & DST_DATA else 0
+            totals[row, 6] += weight if flow["marks"] & FIRST and flow["start"] >= second * SECOND else 0
+        origin = place_key(second, sensor, flow["src_high"], flow["src_low"], scope)
         row = places.slots[slot_of(places, origin)] - 1
         if row >= 0 and origin != key and not flow["marks"] & CARRIER:
             totals[row, 0] += share * flow["dst_packets"]
@@ -43,13 +52,13 @@ def _add_up(
 
 
 def add_context(
-    cells: np.ndarray, place_keys: np.ndarray, flows: np.ndarray, pieces: np.ndarray, whole_prefix: bool
+    cells: np.ndarray, place_keys: np.ndarray, flows: np.ndarray, pieces: np.ndarray, scope: int
 ) -> None:
     # A roomy table makes a miss, the usual case, a single predictable test.
     places = new_numbering(max(len(cells), 256))
     rows, firsts = number(place_keys, places)
     totals = np.zeros((len(firsts), len(FIELDS)))
-    _add_up(flows, pieces, whole_prefix, places, totals)
+    _add_up(flows, pieces, scope, places, totals)
     for name, column in zip(FIELDS, totals[rows].T, strict=True):
         cells[name] = column
 

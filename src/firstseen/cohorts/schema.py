@@ -8,6 +8,7 @@ from firstseen.flows.schema import SECOND
 
 WINDOW_SECONDS = 10
 SAMPLE_FLOWS = 64
+HEAVY_FLOWS = 16
 
 ANY_PORT = -1
 SOURCE_PORT = 1 << 16
@@ -24,7 +25,7 @@ _COHORT = [
     ("sensor", "u2"),
     ("protocol", "u1"),
     ("state", "u1"),
-    ("whole_prefix", "u1"),
+    ("whole_prefix", "u1"),  # A Scope.
 ]
 
 # All but `observed` have the sampling rate multiplied in.
@@ -41,14 +42,17 @@ COUNTS = (
     "target_opened",  # or a SYN.
     "target_sent",  # Packets from the target.
     "sensor_answered",  # Flows that the sensor saw answered in the same seconds, at any target. Not scaled.
+    "target_served",  # The target's flow-seconds in which it had sent data,
+    "target_new_flows",  # and its flows that began in these seconds.
 )
 _COUNTS = [(name, "f8") for name in COUNTS]
 
 CELL = np.dtype(
     [
         *_COHORT,
-        ("counted", "?"),  # It is part of an incident already.
-        ("calm", "?"),  # The window that ends with it was judged benign.
+        ("fresh", "?"),  # It was made in this step, and is not left over from an earlier one.
+        ("unseen_pps", "f4"),  # A cohort with up to this rate may have been left out of this second.
+        ("sampling", "u4"),  # The thinnest among its flows.
         ("sample_size", "i4"),
         *_COUNTS,
         ("sample_at", "i8"),
@@ -61,6 +65,10 @@ CELL = np.dtype(
 WINDOW = np.dtype([*_COHORT, *_COUNTS, ("flows", "f8")], align=True)
 """The ten seconds of a cohort that end with `second`."""
 
+MEASURES = ("packets", "bits", "new_flows", "open_flows")
+PACKETS, BITS, NEW_FLOWS, OPEN_FLOWS = range(len(MEASURES))
+"""The columns of a load. Each is a mean per second."""
+
 
 class Cells(NamedTuple):
     cells: np.ndarray
@@ -68,6 +76,8 @@ class Cells(NamedTuple):
     """FLOW records. A cell's are those of the lowest hashes, in that order, so samples can be merged."""
     sketches: np.ndarray
     """HyperLogLog registers for the senders, one row for each cell that has one."""
+    heavy: np.ndarray
+    """FLOW records, (sketches, HEAVY_FLOWS): a priority sample, which favours the flows with most packets."""
 
 
 def current_windows(stored: np.ndarray) -> np.ndarray:
@@ -78,12 +88,6 @@ def current_windows(stored: np.ndarray) -> np.ndarray:
     for name in WINDOW.names or ():
         windows[name] = stored[name] if name in (stored.dtype.names or ()) else np.nan
     return windows
-
-
-def prefix_lows(records: np.ndarray) -> np.ndarray:
-    """The low half of each target's /24 or /64."""
-    low = records["target_low"]
-    return np.where((records["target_high"] == 0) & (low >> 32 == 0xFFFF), low & ~0xFF, 0)
 
 
 def split_port(port: int) -> tuple[int | None, bool]:
@@ -101,4 +105,5 @@ def window_seconds(windows: np.ndarray) -> np.ndarray:
 
 
 def packet_rate(windows: np.ndarray) -> np.ndarray:
-    return windows["packets"] / window_seconds(windows)
+    """A burst of under a second counts as a whole one, as it does in an incident's peak."""
+    return windows["packets"] / np.maximum(window_seconds(windows), 1)

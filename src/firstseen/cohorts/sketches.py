@@ -5,7 +5,7 @@ import numpy as np
 from firstseen.cohorts.schema import SAMPLE_FLOWS
 from firstseen.compiled import kernel, step, wide
 from firstseen.flows.hashing import address_hash, mix
-from firstseen.flows.schema import FlowRecord
+from firstseen.flows.schema import SECOND, FlowRecord
 
 REGISTERS = 1 << 12
 """Gives counts a standard error of 1.6%."""
@@ -40,6 +40,40 @@ def offer(hashes: np.ndarray, members: np.ndarray, at: int, size: int, hashed: i
 
 
 @step
+def flow_rate(flow: FlowRecord) -> float:
+    """Observed packets per second."""
+    return flow["src_packets"] * SECOND / max(flow["end"] - flow["start"], SECOND)
+
+
+@step
+def priority(flow: FlowRecord, hashed: int) -> float:
+    """A flow's rate over a uniform number from its hash (priority sampling: Duffield, Lund and Thorup)."""
+    return flow_rate(flow) * (1 << 24) / ((hashed & 0xFFFFFF) + 1)
+
+
+@step
+def offer_heavy(priorities: np.ndarray, members: np.ndarray, row: int, offered: float, member: int) -> None:
+    """Keeps the highest priorities of a row, in falling order."""
+    place = priorities.shape[1] - 1
+    if offered > priorities[row, place]:
+        while place > 0 and priorities[row, place - 1] < offered:
+            priorities[row, place], members[row, place] = priorities[row, place - 1], members[row, place - 1]
+            place -= 1
+        priorities[row, place], members[row, place] = offered, member
+
+
+@kernel
+def packet_weights(flows: np.ndarray, is_priority_sample: bool) -> np.ndarray:
+    """The observed packets/s that each flow stands for."""
+    weights, threshold = np.empty(len(flows)), 0.0
+    if is_priority_sample:
+        threshold = priority(flows[-1], sample_hash(flows[-1]))
+    for index in range(len(flows)):
+        weights[index] = max(flow_rate(flows[index]), threshold)
+    return weights
+
+
+@step
 def count_sender(sketches: np.ndarray, row: int, hashed: int) -> None:
     register = hashed & (REGISTERS - 1)
     # Most senders change nothing, and one test of their leading bits shows it.
@@ -68,6 +102,21 @@ def lowest(flows: np.ndarray) -> np.ndarray:
     """A sample of the distinct flows. Of a flow's records it keeps the last."""
     _, chosen = np.unique(describe(flows)[0][::-1], return_index=True)
     return flows.take(len(flows) - 1 - chosen[:SAMPLE_FLOWS])
+
+
+@kernel
+def _priorities(flows: np.ndarray) -> np.ndarray:
+    priorities = np.empty(len(flows))
+    for index in range(len(flows)):
+        priorities[index] = priority(flows[index], sample_hash(flows[index]))
+    return priorities
+
+
+def heaviest(flows: np.ndarray) -> np.ndarray:
+    """A priority sample of the distinct flows, each by its busiest record, in falling order of priority."""
+    flows = flows.take(np.lexsort((flows["start"], -_priorities(flows))))
+    firsts = np.unique(describe(flows)[0], return_index=True)[1]
+    return flows.take(np.sort(firsts)[:SAMPLE_FLOWS])
 
 
 def distinct_count(sketch: np.ndarray) -> float:

@@ -1,23 +1,30 @@
 """Cells to windows: for each new second of a cohort, its last ten seconds as sums and a sample."""
 
-from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from firstseen.cohorts.backlog import CAPACITY, END_OF_TIME, Backlog
-from firstseen.cohorts.schema import CELL, COUNTS, SAMPLE_FLOWS, WINDOW, WINDOW_SECONDS, Cells
-from firstseen.cohorts.sketches import REGISTERS, offer, sample_hash
-from firstseen.cohorts.summarise import MAX_CELLS_PER_SECOND, stretches, summarise
+from firstseen.cohorts.schema import (
+    BITS,
+    CELL,
+    COUNTS,
+    HEAVY_FLOWS,
+    MEASURES,
+    NEW_FLOWS,
+    OPEN_FLOWS,
+    PACKETS,
+    SAMPLE_FLOWS,
+    WINDOW,
+    WINDOW_SECONDS,
+    Cells,
+)
+from firstseen.cohorts.sketches import offer, packet_weights, sample_hash
 from firstseen.compiled import kernel
-from firstseen.flows.schema import FLOW, NO_PACKETS, join_records
+from firstseen.flows.schema import FLOW, join_records
 
-MAX_REMEMBERED_CELLS = 2 * WINDOW_SECONDS * MAX_CELLS_PER_SECOND
-_ORDERED_BACKLOG = 1 << 18
-_STEP = 1 << 16
+LOAD_SECONDS, LOAD_PACKETS = 2, 100
+"""A load is the mean over a window's last seconds: at least this many, and enough to hold so many observed
+packets. A busy cohort so shows a change at once, and a thin one is not judged by a handful of samples."""
 
 
 @kernel
@@ -47,6 +54,27 @@ def _sum(
 
 
 @kernel
+def _loads(cells: np.ndarray, begins: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    loads = np.zeros((len(ends), len(MEASURES)))
+    for row in range(len(ends)):
+        newest, observed, seconds = cells[ends[row] - 1]["second"], 0.0, WINDOW_SECONDS
+        for index in range(ends[row] - 1, begins[row] - 1, -1):
+            cell = cells[index]
+            if newest - cell["second"] >= seconds:
+                break
+            loads[row, PACKETS] += cell["packets"]
+            loads[row, BITS] += 8 * cell["bytes"]
+            loads[row, NEW_FLOWS] += cell["new_flows"]
+            loads[row, OPEN_FLOWS] += cell["flow_seconds"]
+            observed += cell["observed"]
+            if observed >= LOAD_PACKETS:
+                seconds = min(seconds, max(LOAD_SECONDS, newest - cell["second"] + 1))
+        for measure in range(len(MEASURES)):
+            loads[row, measure] /= seconds
+    return loads
+
+
+@kernel
 def _merge_samples(
     cells: np.ndarray, flows: np.ndarray, begins: np.ndarray, ends: np.ndarray, chosen: np.ndarray
 ) -> None:
@@ -64,27 +92,72 @@ def _merge_samples(
 
 @dataclass(frozen=True)
 class Windows:
-    """Windows in order of cohort and time. Window i is made of `history.cells[begins[i]:ends[i]]`."""
+    """Windows in order of cohort and time. Window i is made of `cells.cells[begins[i]:ends[i]]`.
+
+    They are read-only, so no later stage can change what another one sees.
+    """
 
     windows: np.ndarray
+    loads: np.ndarray
+    """(windows, MEASURES)."""
     begins: np.ndarray
     ends: np.ndarray
-    history: Cells
+    cells: Cells
+    watched_since: dict[int, int]
+    """For each sensor, the second from which its records are complete."""
+
+    def __post_init__(self) -> None:
+        for array in (self.windows, self.loads, self.begins, self.ends, *self.cells):
+            array.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.windows)
 
     def __getitem__(self, index: np.ndarray | slice) -> "Windows":
-        return Windows(self.windows[index], self.begins[index], self.ends[index], self.history)
+        rows = np.arange(len(self))[index] if isinstance(index, slice) or index.dtype == bool else index
+        columns = {name: getattr(self, name).take(rows, 0) for name in ("windows", "loads", "begins", "ends")}
+        return replace(self, **columns)
+
+    def newest(self, name: str) -> np.ndarray:
+        """A column of the cells with which the windows end."""
+        return self.cells.cells[name][self.ends - 1]
 
     def samples(self) -> np.ndarray:
         """FLOW records, (windows, SAMPLE_FLOWS). A short sample ends in zeroed records."""
         chosen = np.full(len(self.ends) * SAMPLE_FLOWS, -1, np.int32)
-        _merge_samples(self.history.cells, self.history.samples, self.begins, self.ends, chosen)
-        return self.history.samples.take(chosen).reshape(-1, SAMPLE_FLOWS)
+        _merge_samples(self.cells.cells, self.cells.samples, self.begins, self.ends, chosen)
+        return self.cells.samples.take(chosen).reshape(-1, SAMPLE_FLOWS)
+
+    def latest_flows(self, row: int, at_least: int, by_packets: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Sample flows from as few of a window's last seconds as will do, and the share that each stands for.
+
+        The shares are of the cohort's flows, or of its packets.
+        """
+        parts, weights = [], []
+        for cell in self.cells.cells[self.begins[row] : self.ends[row]][::-1]:
+            is_priority_sample = by_packets and cell["sketch"] >= 0
+            at = cell["sample_at"]
+            flows = (
+                self.cells.heavy[cell["sketch"]]
+                if is_priority_sample
+                else self.cells.samples[at:][: cell["sample_size"]]
+            )
+            parts.append(flows)
+            if by_packets:
+                weights.append(packet_weights(flows, is_priority_sample) * flows["sampling"])
+            else:
+                weights.append(np.full(len(flows), cell["flow_seconds"] / max(len(flows), 1)))
+            if sum(map(len, parts)) >= at_least:
+                break
+        shares = np.concatenate(weights) + 1e-9
+        return join_records(parts), shares / shares.sum()
 
 
-def _windows(history: Cells, is_new: np.ndarray) -> Windows:
-    cells = history.cells
+def to_windows(all_cells: Cells, watched_since: dict[int, int]) -> Windows:
+    """A window for each second that has a fresh cell. The cells are in order of cohort and time."""
+    cells = all_cells.cells
     last_of_second = np.append((np.diff(cells["key"]) != 0) | (np.diff(cells["second"]) != 0), True)
-    ends = np.flatnonzero(is_new & last_of_second[: len(cells)]) + 1
+    ends = np.flatnonzero(cells["fresh"] & last_of_second[: len(cells)]) + 1
     windows, sums = np.zeros(len(ends), WINDOW), np.zeros((len(ends), len(COUNTS)))
     newest = cells.take(ends - 1)
     for name in set(WINDOW.names or ()) - {*COUNTS, "flows"}:
@@ -93,10 +166,10 @@ def _windows(history: Cells, is_new: np.ndarray) -> Windows:
     for name, column in zip(COUNTS, sums.T, strict=True):
         windows[name] = column
     windows["flows"] = np.maximum(windows["flows"], windows["new_flows"])
-    return Windows(windows, begins, ends, history)
+    return Windows(windows, _loads(cells, begins, ends), begins, ends, all_cells, watched_since)
 
 
-def _joined(parts: list[Cells]) -> Cells:
+def join_cells(parts: list[Cells]) -> Cells:
     """Also adds the zeroed record that pads samples, at index -1."""
     samples = sketches = 0
     for part in parts:
@@ -105,7 +178,8 @@ def _joined(parts: list[Cells]) -> Cells:
         samples, sketches = samples + len(part.samples), sketches + len(part.sketches)
     flows = join_records([*(part.samples for part in parts), np.zeros(1, FLOW)])
     cells = join_records([part.cells for part in parts], CELL)
-    return Cells(cells, flows, np.concatenate([part.sketches for part in parts]))
+    heavy = join_records([part.heavy.ravel() for part in parts]).reshape(-1, HEAVY_FLOWS)
+    return Cells(cells, flows, np.concatenate([part.sketches for part in parts]), heavy)
 
 
 def sample_indexes(cells: np.ndarray) -> np.ndarray:
@@ -113,57 +187,10 @@ def sample_indexes(cells: np.ndarray) -> np.ndarray:
     return np.repeat(cells["sample_at"] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
-def select_cells(history: Cells, indexes: np.ndarray) -> Cells:
-    cells = history.cells.take(indexes)
-    samples, sketched = history.samples.take(sample_indexes(cells)), cells["sketch"] >= 0
-    sketches = history.sketches[cells["sketch"][sketched]]
+def select_cells(source: Cells, indexes: np.ndarray) -> Cells:
+    cells = source.cells.take(indexes)
+    samples, sketched = source.samples.take(sample_indexes(cells)), cells["sketch"] >= 0
+    sketches, heavy = (part.take(cells["sketch"][sketched], 0) for part in (source.sketches, source.heavy))
     cells["sample_at"] = np.cumsum(cells["sample_size"]) - cells["sample_size"]
     cells["sketch"] = np.cumsum(sketched) * sketched - 1
-    return Cells(cells, samples, sketches)
-
-
-class Cohorts:
-    """Flow records in, windows out. Records that come after their second has closed are judged apart."""
-
-    def __init__(self, threaded: bool = False) -> None:
-        self._threaded = threaded
-        self.ordinary = False
-        """Whether established flows make cohorts too, as a baseline needs."""
-        self.dropped: Counter[str] = Counter()
-        self._backlog = Backlog()
-        self._recent = Cells(np.zeros(0, CELL), np.zeros(0, FLOW), np.zeros((0, REGISTERS), np.uint8))
-
-    @property
-    def waiting(self) -> int:
-        return self._backlog.size
-
-    def add(self, flows: np.ndarray) -> Iterator[Windows]:
-        """Closes the oldest seconds early if the backlog fills."""
-        for at in range(0, len(flows), _STEP):
-            # Records made from packets come in time order, so a short backlog, which is faster, will do.
-            # But each step has a cost for every cohort, so a crowd of them calls for few steps.
-            crowded = len(self._recent.cells) >= MAX_CELLS_PER_SECOND
-            room = CAPACITY if crowded or flows["marks"][at] & NO_PACKETS else _ORDERED_BACKLOG
-            while self._backlog.size + _STEP > room:
-                yield from self.close(self._backlog.halfway())
-            self._backlog.add(flows[at : at + _STEP])
-
-    def _cells(self, flows: np.ndarray, pieces: np.ndarray) -> Iterator[Cells]:
-        parts = stretches(pieces)
-        with ThreadPoolExecutor(2) as pool:  # It starts no thread until it is given work.
-            for_each = pool.map if self._threaded and len(parts) > 1 else map
-            for cells, dropped in for_each(partial(summarise, flows, self.ordinary), parts):
-                self.dropped.update(dropped)
-                yield from cells
-
-    def close(self, before_second: int = END_OF_TIME) -> Iterator[Windows]:
-        for flows, pieces, stop in self._backlog.take(before_second):
-            old = len(self._recent.cells)
-            history = _joined([self._recent, *self._cells(flows, pieces)])
-            order = np.lexsort((history.cells["second"], history.cells["key"]))
-            history = history._replace(cells=history.cells.take(order))
-            yield _windows(history, order >= old)
-            age = stop - history.cells["second"]
-            recent = np.flatnonzero((age >= 0) & (age <= WINDOW_SECONDS))
-            largest = np.argsort(-history.cells["observed"][recent], kind="stable")[:MAX_REMEMBERED_CELLS]
-            self._recent = select_cells(history, np.sort(recent[largest]))
+    return Cells(cells, samples, sketches, heavy)

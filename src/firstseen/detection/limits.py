@@ -2,25 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from ipaddress import ip_network
 
 import numpy as np
 
-from firstseen.cohorts.floors import MIN_OBSERVED, floor_multiple
+from firstseen.cohorts.floors import floor_multiple
+from firstseen.cohorts.networks import NO_NETWORK, PrefixTable
 from firstseen.cohorts.schema import WINDOW_SECONDS, join_port, packet_rate
-from firstseen.detection.local import HEADROOM, Exemption, LocalKnowledge, UsualLoad
-from firstseen.flows.addresses import prefix_low, to_halves
+from firstseen.cohorts.scopes import Scope, prefix_around
+from firstseen.cohorts.windows import Windows
+from firstseen.detection import thresholds
+from firstseen.detection.local import Exemption, LocalKnowledge, UsualLoad
+from firstseen.flows.addresses import to_halves
+from firstseen.flows.schema import SECOND
 from firstseen.flows.state import STATE_NAMES, State
 
-SURGE = 5
-"""Times the busiest ten seconds of the baseline, so that ten times a noisy usual load is caught."""
-SURGE_FLOWS = 200
-"""Ordinary flows in ten seconds. Fewer are a backup or a download, however fast."""
-
-UNASKED_FLOWS, UNASKED_PACKETS = 8, 100
-
-Cohort = tuple[int, int, bool, int, int, int]
-"""The target's two halves, whether it is a prefix, protocol, state and port."""
+Cohort = tuple[int, int, int, int, int, int]
+"""The target's two halves, its scope, protocol, state and port."""
 _FIELDS = ["target_high", "target_low", "whole_prefix", "protocol", "state", "port"]
 _OF_CONNECTIONS = (State.STRAY_ACK, State.EMPTY, State.HELD, State.CHATTY)
 _ANY = np.zeros(2)
@@ -32,11 +31,17 @@ def cohorts_of(windows: np.ndarray) -> tuple[list[Cohort], np.ndarray]:
     return windows[_FIELDS][firsts].tolist(), inverse
 
 
-def _cohort(entry: Exemption | UsualLoad) -> Cohort:
-    target = ip_network(entry.target)
-    port = join_port(entry.port, entry.port_is_source)
-    state = STATE_NAMES.index(entry.state)
-    return (*to_halves(target.network_address), target.num_addresses > 1, entry.protocol or 0, state, port)
+def _cohort(load: UsualLoad) -> Cohort:
+    target = ip_network(load.target)
+    halves = to_halves(target.network_address)
+    scope = next((scope for scope in Scope if prefix_around(*halves, scope) == target), Scope.NETWORK)
+    return (
+        *halves,
+        scope,
+        load.protocol,
+        STATE_NAMES.index(load.state),
+        join_port(load.port, load.port_is_source),
+    )
 
 
 def _largest(pairs: Iterable[tuple[tuple, object]]) -> dict[tuple, np.ndarray]:
@@ -46,22 +51,76 @@ def _largest(pairs: Iterable[tuple[tuple, object]]) -> dict[tuple, np.ndarray]:
     return dict(largest)
 
 
+class _Exceptions:
+    """The exceptions that differ only in their prefix."""
+
+    def __init__(self, alike: list[Exemption]) -> None:
+        self._example = alike[0]
+        self._prefixes = PrefixTable((0, ip_network(it.target), 0) for it in alike)
+
+    def fit(self, windows: np.ndarray) -> np.ndarray:
+        it, fitting = self._example, np.ones(len(windows), bool)
+        if it.protocol is not None:
+            fitting &= windows["protocol"] == it.protocol
+        if it.state is not None:
+            fitting &= windows["state"] == STATE_NAMES.index(it.state)
+        if it.state is not None or it.port is not None:
+            fitting &= windows["port"] == join_port(it.port, it.port_is_source)
+        if it.max_pps is not None:
+            fitting &= packet_rate(windows) <= it.max_pps
+        return fitting if it.expires is None else fitting & (windows["second"] * SECOND < it.expires)
+
+    def hold(self, highs: np.ndarray, lows: np.ndarray) -> np.ndarray:
+        return self._prefixes.find(highs, lows) != NO_NETWORK
+
+
 class Limits:
     def __init__(self, local: LocalKnowledge) -> None:
-        self._exempt = _largest((_cohort(entry), entry.max_pps) for entry in local.exemptions)
+        alike = defaultdict(list)
+        for exception in local.exemptions:
+            alike[replace(exception, target="")].append(exception)
+        self._exceptions = [_Exceptions(group) for group in alike.values()]
         loads = [(_cohort(load), (load.packets_per_second, load.flows_per_second)) for load in local.baseline]
         self._usual = _largest(loads)
         self._usual_by_state = _largest((cohort[:5], load) for cohort, load in loads)
         self._targets = {cohort[:3] for cohort in self._usual}
 
     def excused(self, windows: np.ndarray) -> np.ndarray:
-        """Which windows an exception or the baseline vouches for."""
-        if not (self._exempt or self._usual) or not len(windows):
+        """Which stored windows an exception or the baseline vouches for."""
+        excused = self.in_baseline(windows)
+        for exceptions in self._exceptions:
+            excused |= exceptions.fit(windows) & exceptions.hold(
+                windows["target_high"], windows["target_low"]
+            )
+        return excused
+
+    def excepted(self, windows: Windows) -> np.ndarray:
+        """An exception covers the window of a prefix if it covers the targets of most of its packets."""
+        counts, excepted = windows.windows, np.zeros(len(windows), bool)
+        narrow = counts["whole_prefix"] == Scope.ADDRESS
+        if not self._exceptions:
+            return excepted
+        wide = np.flatnonzero(~narrow)
+        flows = windows[wide].samples()
+        covered = np.zeros(flows.shape, bool)
+        for exceptions in self._exceptions:
+            fitting = exceptions.fit(counts)
+            rows = np.flatnonzero(fitting & narrow)
+            excepted[rows] |= exceptions.hold(counts["target_high"][rows], counts["target_low"][rows])
+            some = flows[fitting[wide]]
+            covered[fitting[wide]] |= exceptions.hold(
+                some["dst_high"].ravel(), some["dst_low"].ravel()
+            ).reshape(some.shape)
+        packets = np.maximum(flows["src_packets"], flows["sampling"] > 0)
+        excepted[wide] = 2 * (packets * covered).sum(axis=1) > packets.sum(axis=1)
+        return excepted
+
+    def in_baseline(self, windows: np.ndarray) -> np.ndarray:
+        if not self._usual or not len(windows):
             return np.zeros(len(windows), bool)
         cohorts, which = cohorts_of(windows)
-        exempt = np.array([self._exempt_rate(cohort) for cohort in cohorts])[which]
         usual = np.array([self._usual.get(cohort, (-1, -1)) for cohort in cohorts])[which]
-        return (packet_rate(windows) <= exempt) | np.all(_load(windows) <= HEADROOM * usual, axis=1)
+        return np.all(_load(windows) <= thresholds.HEADROOM * usual, axis=1)
 
     def surges(self, windows: np.ndarray) -> np.ndarray:
         """For each window that is a substantial surge at a known target, the usual packets/s. Else NaN."""
@@ -69,22 +128,23 @@ class Limits:
         if not self._usual:
             return usual_pps
         ordinary = windows["state"] == State.ESTABLISHED
-        many = (windows["flows"] >= SURGE_FLOWS) & (windows["observed"] >= MIN_OBSERVED)
+        many = (windows["flows"] >= thresholds.BASELINE_SURGE_FLOWS) & (
+            windows["observed"] >= thresholds.MIN_OBSERVED
+        )
         # Datagrams that nobody asked for are suspect well below the floor, where there were none before.
-        unasked = (windows["state"] == State.UNANSWERED) & (windows["flows"] >= UNASKED_FLOWS)
-        over_floor = (floor_multiple(windows) >= 1) | unasked & (windows["observed"] >= UNASKED_PACKETS)
+        unasked = (windows["state"] == State.UNANSWERED) & (
+            windows["flows"] >= thresholds.BASELINE_UNASKED_FLOWS
+        )
+        over_floor = (floor_multiple(windows) >= 1) | unasked & (
+            windows["observed"] >= thresholds.BASELINE_UNASKED_PACKETS
+        )
         rows = np.flatnonzero(np.where(ordinary, many, over_floor))
         if len(rows):
             cohorts, which = cohorts_of(windows[rows])
             usual = np.array([self._usual_kind(cohort) for cohort in cohorts])[which]
-            over = _load(windows[rows]) >= SURGE * usual
+            over = _load(windows[rows]) >= thresholds.BASELINE_SURGE * usual
             usual_pps[rows] = np.where(over[:, 1] | (over[:, 0] & ~ordinary[rows]), usual[:, 0], np.nan)
         return usual_pps
-
-    def _exempt_rate(self, cohort: Cohort) -> float:
-        high, low, _, *kind = cohort
-        around = (high, prefix_low.py_func(high, low), True, *kind)  # type: ignore[attr-defined]
-        return max(float(self._exempt[key][0]) if key in self._exempt else -1 for key in (cohort, around))
 
     def _usual_kind(self, cohort: Cohort) -> np.ndarray:
         if cohort[:3] not in self._targets or cohort[2]:

@@ -1,15 +1,17 @@
 """What an analyst has said about one network, as opposed to what the model knows of attacks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from firstseen.cohorts.networks import NamedNetwork
 from firstseen.cohorts.schema import packet_rate
+from firstseen.detection.thresholds import HEADROOM
 from firstseen.flows.addresses import Network
-from firstseen.incidents.incident import Vector
 
-HEADROOM = 2
-"""What an analyst has called benign, or a baseline has seen, stays quiet up to this multiple."""
+__all__ = ["Exemption", "LocalKnowledge", "NamedNetwork", "UsualLoad", "exemptions_for"]
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,6 @@ class UsualLoad:
 
 
 @dataclass(frozen=True)
-class NamedNetwork:
-    """A customer or a site. An address belongs to the network with the longest prefix that holds it."""
-
-    name: str
-    prefixes: tuple[Network, ...]
-    capacity_mbps: float | None = None
-    ceiling_mbps: float | None = None
-    ceiling_pps: float | None = None
-    trusted_senders: tuple[Network, ...] = ()
-
-
-@dataclass(frozen=True)
 class LocalKnowledge:
     own: list[Network] = field(default_factory=list)
     exemptions: list[Exemption] = field(default_factory=list)
@@ -63,10 +53,11 @@ class LocalKnowledge:
     networks: list[NamedNetwork] = field(default_factory=list)
 
 
-def exemptions_for(vectors: list[Vector], target: str) -> list[Exemption]:
+def exemptions_for(vectors: Sequence[Any], target: str) -> list[Exemption]:
+    """One for each of an incident's vectors, up to twice the rate that it reached."""
     return [
         Exemption(
-            target, one.protocol, one.state, one.port, one.port_is_source,
+            target, one.protocol or None, one.state if one.protocol else None, one.port, one.port_is_source,
             HEADROOM * max(float(np.max(packet_rate(one.windows))), one.peak_pps),
         )
         for one in vectors

@@ -4,21 +4,24 @@ from collections import Counter
 
 import numpy as np
 
-from firstseen.cohorts.schema import WINDOW, Cells
-from firstseen.cohorts.sketches import REGISTERS, describe, lowest
+from firstseen.cohorts.schema import PACKETS, WINDOW, Cells
+from firstseen.cohorts.scopes import Scope, prefix_around, target_of
+from firstseen.cohorts.sketches import REGISTERS, describe, heaviest, lowest
 from firstseen.cohorts.windows import sample_indexes
-from firstseen.flows.addresses import to_network
+from firstseen.detection.findings import Findings, Reason, Standing
+from firstseen.flows.addresses import Network
 from firstseen.flows.schema import FLOW, join_records
 from firstseen.flows.state import State
+from firstseen.history.signature import Signature, matching
+from firstseen.incidents.samples import narrowest_prefix
 
+SCAN = "port-scan"
 MAX_SECONDS = 4096
 MAX_WINDOWS = 1024
 _BEYOND_STRETCHES = 6
 """Room for the two ends, two peaks, and stretches that straddle the ends."""
-MIN_ALERTS = 5
-MAX_CALM = 8
 PAUSE_SECONDS = 3
-CONNECTED = (State.EMPTY, State.HELD, State.CHATTY)
+"""Traffic that has paused for this long has stopped."""
 
 RATE = np.dtype([("second", "i8"), ("packets", "f8"), ("bytes", "f8"), ("flow_seconds", "f8")])
 
@@ -53,24 +56,26 @@ class Episode:
     def __init__(self, window: np.void) -> None:
         self.protocol, self.state = int(window["protocol"]), State(window["state"])
         self.port, self.sensor = int(window["port"]), int(window["sensor"])
-        self.whole_prefix = bool(window["whole_prefix"])
-        self.target = to_network(window["target_high"], window["target_low"], self.whole_prefix)
-        self.prefix = to_network(window["target_high"], window["target_low"], True)
+        self.scope, self.prefix = Scope(window["whole_prefix"]), target_of(window)
+        self.block = prefix_around(window["target_high"], window["target_low"], Scope.BLOCK)
         self.first_second = self.last_second = self._judged_second = int(window["second"])
         self.start, self.end = int(window["last"]), int(window["first"])
         self.packets = self.bytes = self.new_flows = 0.0
         self.rates = np.zeros(0, RATE)
         self.sketch = np.zeros(REGISTERS, np.uint8)
-        self.sample = np.zeros(0, FLOW)
-        self.bystanders = np.zeros(0, FLOW)
+        self._all_sample = self.heavy = self.bystanders = np.zeros(0, FLOW)
+        self._sample: np.ndarray | None = None
         self.windows = np.zeros(0, WINDOW)
         self.names: Counter[str] = Counter()
         self.nearest: Counter[str] = Counter()
         self.usual_pps: float | None = None
-        self.alerts = 0
-        self.calm = 0
-        """Benign verdicts on the same cohort, just before, between or just after the alerts."""
+        self.signature: Signature = {}
+        self.cause = Reason.MODEL
+        self.standing = Standing.SUSPECTED
         self.confirmed_at: int | None = None
+        self.joint_peaks = (0.0, 0.0)
+        """The packets/s and bits/s that it reached together with the other vectors at its target."""
+        self._narrowest: Network | None = None
         self.is_echo = False
         """It is another incident's victim answering."""
 
@@ -82,34 +87,66 @@ class Episode:
     def flows(self) -> float:
         return max(self.new_flows, float(self.rates["flow_seconds"].max()))
 
-    def weigh(self, seconds: np.ndarray, alerting: np.ndarray, decisive: np.ndarray) -> None:
-        """One decisive verdict confirms an episode. Others must last, and outnumber the benign ones."""
+    @property
+    def sample(self) -> np.ndarray:
+        """The attack's flows. With a signature, the healthy ones of the same cohort are left out."""
+        if self._sample is None:
+            self._sample = self._all_sample
+            if self.signature:
+                even = self._all_sample[matching(self.signature, self._all_sample)]
+                # A few heavy flows among many light ones are missing from an even sample.
+                heavy = lowest(self.heavy[matching(self.signature, self.heavy)])
+                self._sample = max(even, heavy if 2 * len(even) < len(self._all_sample) else even, key=len)
+            if not len(self._sample):
+                self._sample = self._all_sample
+        return self._sample
+
+    @property
+    def healthy_flows(self) -> np.ndarray:
+        """The sample flows of the same cohort that lack the signature."""
+        return self._all_sample[~matching(self.signature, self._all_sample)]
+
+    @property
+    def target(self) -> Network:
+        """The address, or the narrowest prefix that holds the attack."""
+        if self.scope == Scope.ADDRESS or self.name == SCAN:  # A scan is on its way through the whole prefix.
+            return self.prefix
+        self._narrowest = self._narrowest or narrowest_prefix(
+            self.sample, None if self.scope == Scope.NETWORK else self.prefix
+        )
+        return self._narrowest
+
+    def follow(self, findings: Findings, rows: np.ndarray) -> None:
+        """Takes the standing of the cohort at some windows, which are in order of time."""
+        seconds, standings = findings.windows.windows["second"][rows], findings.standings[rows]
         self.conclude(int(seconds[0]))
-        alerts, calm = self.alerts + np.cumsum(alerting), self.calm + np.cumsum(~alerting)
-        if self.state in CONNECTED:  # Connections pile up slowly, so a sudden change of mind is no news.
-            decisive = decisive & (calm == 0)
-        if self.state == State.STRAY_ACK:  # In a sensor's first second, every old connection looks like one.
-            decisive = decisive & (alerts > 1)
-        enough = decisive | (alerts >= np.maximum(MIN_ALERTS, 2 * np.minimum(calm, MAX_CALM)))
-        concluded = (np.diff(seconds, append=seconds[-1]) > PAUSE_SECONDS) & (alerts > 2 * calm)
-        if self.confirmed_at is None and np.any(enough | concluded):
-            first = np.argmax(enough | concluded)
-            self.confirmed_at = int(seconds[first] + PAUSE_SECONDS * (not enough[first]))
-        self.alerts, self.calm, self._judged_second = int(alerts[-1]), int(calm[-1]), int(seconds[-1])
+        stops = np.diff(seconds, append=seconds[-1]) > PAUSE_SECONDS
+        decided = np.flatnonzero((standings == Standing.CONFIRMED) | stops & (standings == Standing.PROBABLE))
+        if self.confirmed_at is None:
+            at = decided[0] if len(decided) else -1
+            self.standing, self.cause = Standing(standings[at]), Reason(findings.causes[rows[at]])
+            if len(decided):
+                wait = 0 if self.standing == Standing.CONFIRMED else PAUSE_SECONDS
+                self.standing, self.confirmed_at = Standing.CONFIRMED, int(seconds[at]) + wait
+        self._judged_second = int(seconds[-1])
 
     def conclude(self, now_second: float) -> None:
-        """An attack too short to last is confirmed when it stops, if it was seldom judged benign."""
-        stopped = now_second - self._judged_second > PAUSE_SECONDS
-        if self.confirmed_at is None and stopped and self.alerts > 2 * self.calm:
-            self.confirmed_at = self._judged_second + PAUSE_SECONDS
+        """An attack too short to be confirmed while it lasts is confirmed when it stops."""
+        if self.standing == Standing.PROBABLE and now_second - self._judged_second > PAUSE_SECONDS:
+            self.standing, self.confirmed_at = Standing.CONFIRMED, self._judged_second + PAUSE_SECONDS
 
-    def add_windows(self, windows: np.ndarray, names: np.ndarray, nearest: np.ndarray) -> None:
+    def add_windows(self, findings: Findings, rows: np.ndarray) -> None:
+        windows = findings.windows.windows.take(rows)
         self.first_second = min(self.first_second, int(windows["second"][0]))
         self.last_second = max(self.last_second, int(windows["second"][-1]))
         # Larger windows say more, so the timid start of a ramp does not give the name.
-        weights = np.sqrt(windows["packets"] + windows["flows"])
-        for votes, ballots in ((self.names, names), (self.nearest, nearest)):
+        weights = np.sqrt(windows["packets"] + windows["flows"]) * findings.votes[rows]
+        for votes, ballots in ((self.names, findings.names[rows]), (self.nearest, findings.nearest[rows])):
             votes.update({str(name): weights[ballots == name].sum() for name in sorted(set(ballots))})
+        if not len(self.windows) and np.isfinite(usual := findings.usual[rows[0], PACKETS]):
+            self.usual_pps = float(usual)
+        self.signature = next((it for it in findings.signatures[rows[::-1]] if it), self.signature)
+        self._sample = self._narrowest = None
         self.windows = join_records([self.windows, windows], WINDOW)
         if (
             self.last_second - self.first_second >= MAX_WINDOWS - _BEYOND_STRETCHES
@@ -118,7 +155,7 @@ class Episode:
             ordered = self.windows[np.argsort(self.windows["second"], kind="stable")]
             self.windows = ordered[_leaders(ordered["second"], ordered["second"], MAX_WINDOWS)]
 
-    def add_cells(self, cells: np.ndarray, history: Cells) -> None:
+    def add_cells(self, cells: np.ndarray, source: Cells) -> None:
         active = cells["packets"] > 0  # An idle connection's reports do not lengthen an attack.
         self.start = min(self.start, int(cells["first"].min()))
         self.end = max(self.start, int(cells["last"].max(initial=self.end, where=active)))
@@ -126,9 +163,13 @@ class Episode:
         self.bytes += cells["bytes"].sum()
         self.new_flows += cells["new_flows"].sum()
         self.rates = add_rates([self.rates, cells])
-        flows = history.samples.take(sample_indexes(cells))
-        sketches = history.sketches[cells["sketch"][cells["sketch"] >= 0]]
+        flows = source.samples.take(sample_indexes(cells))
+        sketched = cells["sketch"][cells["sketch"] >= 0]
+        sketches = source.sketches[sketched]
         self.sketch = np.max([self.sketch, describe(flows)[1], sketches.max(axis=0, initial=0)], axis=0)
+        heavy = source.heavy[sketched].ravel()
+        self.heavy = heaviest(join_records([self.heavy, flows, heavy]))
         # A record with packets shows their sizes, so it wins over the same flow's idle report.
-        flows = join_records([self.sample, flows])
-        self.sample = lowest(flows.take(np.argsort(flows["src_packets"] > 0, kind="stable")))
+        flows = join_records([self._all_sample, flows])
+        self._all_sample = lowest(flows.take(np.argsort(flows["src_packets"] > 0, kind="stable")))
+        self._sample = self._narrowest = None

@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from firstseen.cohorts.schema import SOURCE_PORT
+from firstseen.cohorts.scopes import Scope, prefix_around
 from firstseen.cohorts.services import service_group
-from firstseen.flows.addresses import Network, to_address, to_network
+from firstseen.detection.findings import DECIDERS
+from firstseen.detection.thresholds import FEW_TARGETS, QUIET_SECONDS
+from firstseen.detection.tracks import CONNECTED
+from firstseen.flows.addresses import Network, to_address
 from firstseen.flows.state import State
-from firstseen.incidents.episode import CONNECTED, Episode
+from firstseen.incidents.episode import SCAN, Episode, add_rates
 from firstseen.rows import UNKNOWN
 
-QUIET_SECONDS = 120
-"""A pause this long ends an incident. Shorter ones are the gaps between pulses."""
 _SLACK_SECONDS = 10
 _MOSTLY = 0.8
 _LARGE_PACKET = 400
@@ -36,11 +38,10 @@ class Group:
     @property
     def carriers(self) -> list[Episode]:
         """A prefix misses the seconds in which under three addresses were hit, so theirs may be fuller."""
-        kinds = {(episode.protocol, episode.state) for episode in self.episodes if episode.whole_prefix}
-        by_address = [episode for episode in self.covered if (episode.protocol, episode.state) in kinds]
-        return max(
-            self.episodes, by_address, key=lambda episodes: sum(episode.packets for episode in episodes)
-        )
+        scopes = {(episode.protocol, episode.state): episode.scope for episode in self.episodes}
+        narrower = [it for it in self.covered if it.scope < scopes.get((it.protocol, it.state), 0)]
+        choices = [self.episodes, *([it for it in narrower if it.scope == scope] for scope in Scope)]
+        return max(choices, key=lambda episodes: sum(episode.packets for episode in episodes))
 
     @property
     def main(self) -> Episode:
@@ -59,6 +60,10 @@ def _is_icmp_error(episode: Episode) -> bool:
     return episode.state == State.ICMP and service_group(episode.protocol, episode.port) == "error"
 
 
+def _senders(episode: Episode) -> np.ndarray:
+    return episode.sample[["src_high", "src_low"]]
+
+
 def _is_side_effect(episode: Episode, main: Episode) -> bool:
     """Whether an episode at the same target is what the main one is bound to bring with it."""
     # Connections that were held in silence may be reset long after they were last seen.
@@ -71,7 +76,7 @@ def _is_side_effect(episode: Episode, main: Episode) -> bool:
         return main.port >= SOURCE_PORT and episode.packets < main.packets
     # A server under a flood of connections leaves some half open, and answers others late.
     same_service = (episode.protocol, episode.port) == (main.protocol, main.port)
-    same_senders = np.isin(episode.sample["src_low"], main.sample["src_low"]).mean() >= _MOSTLY
+    same_senders = np.isin(_senders(episode), _senders(main)).mean() >= _MOSTLY
     return main.state in CONNECTED and same_service and same_senders and episode.flows <= 3 * main.flows
 
 
@@ -83,7 +88,7 @@ def _at_one_target(episodes: list[Episode]) -> list[Group]:
         # Unknown cohorts have no name to share, so only their own identity joins them.
         identity = (episode.state, max(episode.port, SOURCE_PORT - 1)) if episode.name == UNKNOWN else ()
         vector = (episode.name, episode.protocol, *identity)
-        if episode.name == UNKNOWN and episode.usual_pps is not None and episode.port < SOURCE_PORT:
+        if episode.name == UNKNOWN and DECIDERS[episode.cause] == "history" and episode.port < SOURCE_PORT:
             vector = ("surge", episode.protocol)  # A surge brings more of every state.
         if vector not in latest or episode.first_second > ends[vector] + QUIET_SECONDS:
             groups.append(Group([]))
@@ -114,45 +119,85 @@ def _same_packets(address: Episode, prefix: Episode) -> bool:
     return same_kind and reflectors[0] == reflectors[1] and _overlap(address, prefix)
 
 
-def _is_spread(prefix: Episode, inside: list[Episode]) -> bool:
-    """Whether a prefix's episode is more than an attack on one or two of its addresses."""
-    targets = len({episode.target for episode in inside})
-    share = sum(episode.flows for episode in inside) / prefix.flows
-    return targets > 2 or share < (0.45 if targets == 1 else 0.75)
+def _is_spread(wide: Episode, inside: list[Episode]) -> bool:
+    """Whether a prefix's episode says more than those of the few addresses or subnets inside it.
+
+    Where it does not, they get an incident each, and their healthy neighbours stay out of counts and rules.
+    """
+    targets = {episode.target for episode in inside}
+    if len(targets) > FEW_TARGETS or (len(targets) > 2 and wide.name == SCAN):
+        return True
+    filled = sum(target.num_addresses for target in targets)
+    if len(targets) > 1 and filled > 2 and filled >= _MOSTLY * wide.target.num_addresses:
+        return True
+    usual = (wide.usual_pps or 0) * (wide.last_second + 1 - wide.first_second)
+    by_packets = sum(episode.packets for episode in inside) / max(wide.packets - usual, 1)
+    share = max(by_packets, sum(episode.flows for episode in inside) / wide.flows)
+    return share < (0.45 if len(targets) == 1 else 0.75)
+
+
+def _covers(confirmed: list[Episode]) -> dict[Episode, Episode]:
+    """For each episode whose packets are also those of another scope, the episode that speaks for them."""
+    covered_by: dict[Episode, Episode] = {}
+    for scope in (Scope.SUBNET, Scope.BLOCK):
+        narrower = defaultdict(list)
+        wide_ones = [episode for episode in confirmed if episode.scope == scope]
+        for episode in confirmed if wide_ones else ():
+            if episode.scope < scope and episode not in covered_by:
+                narrower[episode.prefix.supernet(new_prefix=wide_ones[0].prefix.prefixlen)].append(episode)
+        for wide in wide_ones:
+            inside = [episode for episode in narrower[wide.prefix] if _same_packets(episode, wide)]
+            if _is_spread(wide, inside):
+                covered_by |= dict.fromkeys(inside, wide)
+            else:
+                covered_by[wide] = max(inside, key=_rank)
+    return {episode: covered_by.get(cover, cover) for episode, cover in covered_by.items()}
+
+
+def _note_joint_peaks(groups: list[Group]) -> None:
+    """Vectors at one target fill the same link, so each learns the peak of their sum in its own time."""
+    by_sensor = defaultdict(list)
+    for found in groups:
+        for episode in found.carriers + found.side_effects if found.main.name != SCAN else ():
+            by_sensor[episode.sensor].append(episode)
+    for episodes in by_sensor.values():
+        rates = add_rates([episode.rates for episode in episodes])
+        for episode in episodes:
+            own = rates[
+                (rates["second"] >= episode.rates["second"][0]) & (rates["second"] <= episode.last_second)
+            ]
+            peaks = own["packets"].max(initial=0), 8 * own["bytes"].max(initial=0)
+            episode.joint_peaks = tuple(np.maximum(episode.joint_peaks, peaks).tolist())
 
 
 def group(episodes: list[Episode]) -> list[Group]:
-    """Groups the confirmed episodes of one prefix."""
+    """Groups the confirmed episodes of one block."""
     confirmed = [episode for episode in episodes if episode.confirmed_at is not None and not episode.is_echo]
-    addresses = [episode for episode in confirmed if not episode.whole_prefix]
-    covered_by: dict[Episode, Episode] = {}
-    for prefix in (episode for episode in confirmed if episode.whole_prefix):
-        inside = [episode for episode in addresses if _same_packets(episode, prefix)]
-        if _is_spread(prefix, inside):
-            covered_by |= dict.fromkeys(inside, prefix)
-        else:
-            covered_by[prefix] = max(inside, key=_rank)
+    covered_by = _covers(confirmed)
     by_target = defaultdict(list)
     for episode in confirmed:
         if episode not in covered_by:
-            by_target[episode.target].append(episode)
-    groups = [found for together in by_target.values() for found in _at_one_target(together)]
-    group_of = {episode: found for found in groups for episode in found.members}
+            by_target[episode.prefix, episode.scope].append(episode)
+    at_targets = [_at_one_target(together) for together in by_target.values()]
+    group_of = {episode: found for groups in at_targets for found in groups for episode in found.members}
     for episode, cover in covered_by.items():
         if cover in group_of:
             group_of[cover].covered.append(episode)
-    return groups
+    for groups in at_targets:
+        if len(groups) > 1:
+            _note_joint_peaks(groups)
+    return [found for groups in at_targets for found in groups]
 
 
-def mark_echoes(by_prefix: Mapping[Network, list[Episode]]) -> None:
+def mark_echoes(by_block: Mapping[Network, list[Episode]]) -> None:
     """A victim's SYN-ACKs, resets and ICMP errors are no attack on those who seem to have asked for them."""
-    for episodes in by_prefix.values():
+    for episodes in by_block.values():
         for episode in episodes:
             if episode.is_echo or not (episode.state == State.STRAY_REPLY or _is_icmp_error(episode)):
                 continue
             sender = episode.sample[0]
             senders = [to_address(flow["src_high"], flow["src_low"]) for flow in episode.sample]
-            for attack in by_prefix.get(to_network(sender["src_high"], sender["src_low"], True), ()):
+            for attack in by_block.get(prefix_around(sender["src_high"], sender["src_low"], Scope.BLOCK), ()):
                 provoked = attack.state != episode.state and attack.confirmed_at is not None
                 if provoked and not attack.is_echo and _overlap(attack, episode):
                     episode.is_echo |= sum(one in attack.target for one in senders) >= _MOSTLY * len(senders)

@@ -69,6 +69,10 @@ class Incident:
     """FLOW records: a sample of the target's other traffic at the time."""
     rates: np.ndarray = field(repr=False, compare=False, metadata={"evidence": True})
     """float64, (at most 600, 3): seconds since 1970, packets/s and bits/s."""
+    sender_sketch: np.ndarray = field(
+        default_factory=lambda: np.zeros(0, np.uint8), repr=False, compare=False, metadata={"evidence": True}
+    )
+    """HyperLogLog registers, with which several reports can count their senders together."""
     decided_by: str = "model"
     """model, history, ceiling or packet."""
     usual_pps: float | None = None

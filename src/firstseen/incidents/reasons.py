@@ -5,11 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from firstseen.cohorts.features import MIN_REFLECTORS
-from firstseen.cohorts.schema import split_port
+from firstseen.cohorts.networks import NamedNetwork
+from firstseen.cohorts.schema import SOURCE_PORT, split_port
+from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.services import REFLECTOR_NAMES, service_group
+from firstseen.detection.findings import Reason
 from firstseen.flows.addresses import protocol_name
 from firstseen.flows.schema import ANSWERED, FRAGMENTED
-from firstseen.flows.state import State
+from firstseen.flows.state import STATE_NAMES, State
+from firstseen.history.signature import Signature
 from firstseen.incidents.episode import Episode
 from firstseen.incidents.grouping import Group
 from firstseen.incidents.totals import Totals, total
@@ -49,7 +53,7 @@ def _headline(episode: Episode, totals: Totals) -> str:
     )
 
 
-def _ports(episode: Episode, totals: Totals) -> Iterator[str]:
+def _ports(episode: Episode, alike: list[Episode], totals: Totals) -> Iterator[str]:
     port, from_senders = split_port(episode.port)
     flows = episode.sample
     if episode.state == State.ICMP and port is not None:
@@ -62,35 +66,89 @@ def _ports(episode: Episode, totals: Totals) -> Iterator[str]:
         )
         yield f"all from source port {port}{service}{reflected}"
     elif port and flows["dst_port"].any():
-        yield f"aimed at port {port}"
+        ports = sorted(
+            {it.port for it in alike if 0 < it.port < SOURCE_PORT and 20 * it.packets >= episode.packets}
+        )
+        yield f"aimed at port{'s' if len(ports) > 1 else ''} {', '.join(map(str, ports))}"
     elif (ports := len(np.unique(flows["dst_port"]))) > 1:
         yield f"spread over many ports: {ports} in a sample of {len(flows)} flows"
 
 
-def _circumstances(episode: Episode) -> Iterator[str]:
+def _circumstances(episode: Episode, alike: list[Episode]) -> Iterator[str]:
     flows, windows = episode.sample, episode.windows
-    if episode.whole_prefix:
-        addresses = len(np.unique(flows["dst_low"]))
+    if episode.scope != Scope.ADDRESS:
+        addresses = len(np.unique(flows[["dst_high", "dst_low"]]))
         yield f"spread over the prefix: {addresses} addresses in a sample of {len(flows)} flows"
     if episode.state == State.HALF_OPEN and (answered := np.mean(flows["marks"] & ANSWERED != 0)) >= 0.1:
         yield f"the target answered {answered:.0%} of them"
     if episode.state in (State.UNANSWERED, State.ICMP) and np.any(flows["marks"] & FRAGMENTED):
         yield f"{np.mean(flows['marks'] & FRAGMENTED != 0):.0%} of the flows are fragmented"
-    if episode.usual_pps is not None:
-        yield f"a surge: the baseline has at most {episode.usual_pps:,.1f} such packets/s at this target"
-    if 0.01 <= (share := windows["packets"].sum() / max(windows["target_packets"].sum(), 1)) < 0.99:
+    packets = sum(
+        it.windows["packets"][np.isin(it.windows["second"], windows["second"])].sum() for it in alike
+    )
+    if 0.01 <= (share := packets / max(windows["target_packets"].sum(), 1)) < 0.99:
         yield f"{share:.0%} of the packets that the target received"
     if (sampling := flows["sampling"].max()) > 1:
         yield f"counts are scaled up from 1 in {sampling:,} sampling; sources are those seen"
 
 
-def explain(found: Group, totals: Totals, nearest: str) -> list[str]:
+def _term(name: str, values: list[float]) -> str:
+    least, greatest = int(min(values)), int(max(values))
+    span = f"{least:,}" if least == greatest else f"{least:,} to {greatest:,}"
+    return {
+        "state": f"{STATE_NAMES[least % len(STATE_NAMES)]} flows",
+        "sender": "one new sender" if len(values) == 1 else f"{len(values)} new senders",
+        "src_port": f"source port {least}",
+        "dst_port": f"port {least}",
+        "flags": f"TCP flags {least:#04x}",
+        "packet_size": f"packets of {span} bytes",
+        "packet_rate": f"{span} packets/s in a flow",
+        "reply_percent": f"{span} bytes answered for 100 sent",
+    }[name]
+
+
+def signature_text(signature: Signature) -> str:
+    return ", ".join(_term(name, values) for name, values in signature.items())
+
+
+def _decision(episode: Episode, network: NamedNetwork | None) -> Iterator[str]:
+    """What raised it, where that was not the model, and how it compares with the past."""
+    peak, usual = episode.rates["packets"].max(), episode.usual_pps
+    if episode.cause == Reason.OVER_BASELINE:
+        yield "a surge: at least five times the load in the baseline"
+    if usual is not None and usual < 0.05:
+        yield "the target usually receives next to none of this"
+    elif usual is not None:
+        rate = f"{usual:,.1f}" if usual < 100 else f"{usual:,.0f}"
+        yield f"{peak / usual:,.1f} times the usual peak of {rate} such packets/s"
+    if episode.signature:
+        yield f"its signature, rare at this target before, is {signature_text(episode.signature)}"
+    if episode.cause == Reason.FEWER_ANSWERS:
+        yield "it looks like the usual users, but the share of flows that are answered has halved"
+    if episode.cause == Reason.CEILING:
+        yield "over the ceiling of 1 Gbit/s or 100,000 packets/s for traffic that the target did not ask for"
+    if episode.cause == Reason.NETWORK_CEILING and network:
+        ceilings = {"Mbit/s": network.ceiling_mbps, "packets/s": network.ceiling_pps}
+        yield "over the network's ceiling of " + " or ".join(
+            f"{it:,g} {unit}" for unit, it in ceilings.items() if it
+        )
+
+
+def explain(found: Group, totals: Totals, nearest: str, network: NamedNetwork | None) -> list[str]:
     """`totals` are those without the side effects."""
     main = found.main
-    reasons = [_headline(main, totals), *_ports(main, totals), *_circumstances(main)]
+    if main.scope == Scope.NETWORK:
+        return [
+            f"{_rounded(totals.peak_pps)} packets/s of all kinds from {totals.sources:,} sources",
+            *_decision(main, network),
+        ]
+    alike = [episode for episode in found.episodes if episode.sensor == main.sensor]
+    reasons = [_headline(main, totals), *_ports(main, alike, totals), *_decision(main, network)]
+    reasons += _circumstances(main, alike)
     for state in dict.fromkeys(episode.state for episode in found.side_effects):
-        alike = [episode for episode in found.side_effects if episode.state == state]
-        reasons.append("with it came " + _headline(alike[0], total(alike)))
+        effects = [episode for episode in found.side_effects if episode.state == state]
+        reasons.append("with it came " + _headline(effects[0], total(effects)))
     if main.name == UNKNOWN:
-        reasons.append("it fits no known kind" + (f"; the nearest is {nearest}" if nearest != BENIGN else ""))
+        known = nearest not in (BENIGN, UNKNOWN)
+        reasons.append("it fits no known kind" + (f"; the nearest is {nearest}" if known else ""))
     return reasons

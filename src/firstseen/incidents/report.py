@@ -4,38 +4,32 @@ import hashlib
 
 import numpy as np
 
+from firstseen.cohorts.networks import NamedNetwork, NetworkMap
 from firstseen.cohorts.schema import SOURCE_PORT, split_port
+from firstseen.cohorts.scopes import Scope
+from firstseen.cohorts.sketches import lowest
+from firstseen.detection.findings import DECIDERS
 from firstseen.flows.addresses import Network, network_text, protocol_name, to_address
 from firstseen.flows.schema import ICMP, ICMP6, SECOND, join_records
-from firstseen.flows.state import STATE_NAMES, State
+from firstseen.flows.state import STATE_NAMES
 from firstseen.incidents.episode import Episode
 from firstseen.incidents.grouping import Group
 from firstseen.incidents.incident import Incident, Vector, to_datetime
 from firstseen.incidents.reasons import explain
 from firstseen.incidents.samples import by_packets, by_sender, senders_text
-from firstseen.incidents.totals import Totals, total
+from firstseen.incidents.severity import severity
+from firstseen.incidents.totals import total
 from firstseen.rows import UNKNOWN
 
 TOP = 10
 MAX_VECTORS = 8
-SCAN = "port-scan"
-
-# Packets/s, bits/s, connections held at once, and packets/s of requests. Reaching any one gives the severity.
-_SEVERITIES = {"high": (100_000, 1e9, 10_000, 20_000), "medium": (1000, 1e7, 100, 200)}
 
 
 def _identifier(found: Group) -> str:
     """From the episode that was confirmed first, so it stays the same as the incident grows or is renamed."""
-    first = min(found.members, key=lambda one: (one.confirmed_at, not one.whole_prefix, one.state, one.port))
-    identity = f"{first.target} {first.protocol} {first.state:d} {first.port} {first.start // SECOND}"
+    first = min(found.members, key=lambda one: (one.confirmed_at, -one.scope, one.state, one.port))
+    identity = f"{first.prefix} {first.protocol} {first.state:d} {first.port} {first.start // SECOND}"
     return hashlib.sha256(identity.encode()).hexdigest()[:8]
-
-
-def _severity(main: Episode, totals: Totals) -> str:
-    held = main.rates["flow_seconds"].max() if main.state in (State.EMPTY, State.HELD) else 0
-    load = (totals.peak_pps, totals.peak_bps, held, totals.peak_pps if main.state == State.CHATTY else 0)
-    reached = (name for name, floors in _SEVERITIES.items() if np.any(np.greater_equal(load, floors)))
-    return "low" if main.name == SCAN else next(reached, "low")
 
 
 def _local_flows(flows: np.ndarray, own: list[Network]) -> np.ndarray:
@@ -59,26 +53,52 @@ def _top_ports(main: Episode, flows: np.ndarray) -> list[int]:
     return ([main.port - SOURCE_PORT] * (main.port >= SOURCE_PORT) + ports)[:TOP]
 
 
+def _target(found: Group, network: NamedNetwork | None) -> Network:
+    """The narrowest prefix that holds all of the vectors. A network's own ceiling never blames more than
+    it."""
+    target = found.main.target
+    for episode in found.episodes:
+        while episode.scope != Scope.NETWORK and not episode.target.subnet_of(target):  # type: ignore[arg-type]
+            target = target.supernet()
+    if found.main.scope == Scope.NETWORK and network:
+        addresses = [to_address(*halves) for halves in found.main.sample[["dst_high", "dst_low"]].tolist()]
+        busiest = max(network.prefixes, key=lambda prefix: sum(address in prefix for address in addresses))
+        return (
+            max(target, busiest, key=lambda prefix: prefix.prefixlen) if target.overlaps(busiest) else busiest
+        )
+    return target
+
+
 def _vector(episode: Episode) -> Vector:
     peak = float(episode.rates["packets"].max())
     state, unknown = STATE_NAMES[episode.state], episode.name == UNKNOWN
     return Vector(
-        episode.protocol, state, *split_port(episode.port), peak, episode.sample, episode.windows, unknown
+        episode.protocol,
+        state,
+        *split_port(episode.port),
+        peak,
+        episode.sample,
+        episode.windows,
+        unknown,
+        episode.signature,
     )
 
 
-def to_incident(found: Group, sensors: list[str], own: list[Network], is_open: bool) -> Incident:
+def to_incident(
+    found: Group, sensors: list[str], own: list[Network], networks: NetworkMap, is_open: bool
+) -> Incident:
     main, counted = found.main, found.carriers + found.side_effects
     leading = sorted(found.episodes, key=lambda episode: -episode.packets)[:MAX_VECTORS]
     leading += found.side_effects[:MAX_VECTORS]
-    totals, target = total(counted), network_text(main.target)
+    totals, network = total(counted), networks.holding(main.sample)
+    target = _target(found, network)
     flows = join_records([episode.sample for episode in found.episodes])
     nearest = main.nearest.most_common(1)[0][0]
     local = _local_flows(flows, own) if own else flows[:0]
-    direction = _direction(main.target, 2 * len(local) > len(flows), own)
+    direction = _direction(target, 2 * len(local) > len(flows), own)
     blamed = local if direction == "outbound" else flows
     senders = senders_text(blamed.take(by_sender(blamed)[0][:TOP]))
-    reasons = explain(found, total(found.carriers) if found.side_effects else totals, nearest)
+    reasons = explain(found, total(found.carriers) if found.side_effects else totals, nearest, network)
     if direction == "outbound":
         reasons.append(
             f"sent from the own network, by {', '.join(senders)}" + " and more" * (totals.sources > TOP)
@@ -86,8 +106,8 @@ def to_incident(found: Group, sensors: list[str], own: list[Network], is_open: b
     return Incident(
         id=_identifier(found),
         attack=main.name,
-        target=target,
-        protocol=protocol_name(main.protocol),
+        target=network_text(target),
+        protocol="any" if main.scope == Scope.NETWORK else protocol_name(main.protocol),
         start=to_datetime(min(episode.start for episode in counted)),
         end=to_datetime(max(episode.end for episode in counted)),
         flows=totals.flows,
@@ -101,13 +121,17 @@ def to_incident(found: Group, sensors: list[str], own: list[Network], is_open: b
         sensors=sorted(sensors[sensor] for sensor in totals.sensor_pps),
         sensor_pps={sensors[sensor]: rate for sensor, rate in totals.sensor_pps.items()},
         direction=direction,
-        severity=_severity(main, totals),
+        severity=severity(found, totals, network),
         reasons=reasons,
         filter="",
         nearest=nearest,
         open=is_open,
         matches=[],
         vectors=[_vector(episode) for episode in leading],
-        bystanders=main.bystanders,
+        bystanders=lowest(join_records([main.bystanders, main.healthy_flows])),
         rates=totals.rates,
+        sender_sketch=np.max([episode.sketch for episode in counted], axis=0),
+        decided_by=DECIDERS[min(found.episodes, key=lambda one: (one.confirmed_at, -one.packets)).cause],
+        usual_pps=None if main.usual_pps is None else round(main.usual_pps, 1),
+        network=network.name if network else None,
     )

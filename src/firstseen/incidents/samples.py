@@ -1,8 +1,13 @@
 """What is commonest in a sample of flows."""
 
+from ipaddress import ip_network
+
 import numpy as np
 
-from firstseen.flows.addresses import to_address
+from firstseen.flows.addresses import Network, to_address
+
+STRAY_SHARE = 0.08
+"""A half of a prefix that has no more of the sample holds only background."""
 
 
 def by_packets(values: np.ndarray, flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -22,3 +27,17 @@ def by_sender(flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def senders_text(flows: np.ndarray) -> list[str]:
     return [str(to_address(*halves)) for halves in zip(flows["src_high"], flows["src_low"], strict=True)]
+
+
+def narrowest_prefix(flows: np.ndarray, around: Network | None = None) -> Network:
+    """Halves the prefix for as long as one half holds nearly all of the flows' targets."""
+    targets = [to_address(*halves) for halves in flows[["dst_high", "dst_low"]].tolist()]
+    numbers = [int(target) for target in targets if target.version == targets[0].version]
+    bits, length = targets[0].max_prefixlen, around.prefixlen if around else 0
+    while length < bits:
+        upper = [number for number in numbers if number >> (bits - 1 - length) & 1]
+        lower = [number for number in numbers if not number >> (bits - 1 - length) & 1]
+        if min(len(lower), len(upper)) > STRAY_SHARE * len(numbers):
+            break
+        numbers, length = max(lower, upper, key=len), length + 1
+    return ip_network((type(targets[0])(numbers[0]), length), strict=False)

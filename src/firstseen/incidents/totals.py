@@ -35,7 +35,7 @@ def _sums(episodes: list[Episode]) -> tuple[np.ndarray, np.ndarray]:
     return np.array([flows, packets, size, *peaks]), rates
 
 
-def _times_seen(samples: list[np.ndarray]) -> float:
+def times_seen(samples: list[np.ndarray]) -> float:
     """By how many sensors a flow was seen, on average. Their samples use one hash, so they compare."""
     if any(sample["sampling"].max() > 1 for sample in samples):
         return len(samples)  # Sampling sensors pick different packets of the same traffic.
@@ -59,7 +59,7 @@ def total(episodes: list[Episode]) -> Totals:
     sums = {sensor: _sums(seen) for sensor, seen in by_sensor.items()}
     figures, rates = max(sums.values(), key=lambda pair: pair[0][1])
     if len(sums) > 1:
-        shared = _times_seen([join_records([one.sample for one in seen]) for seen in by_sensor.values()])
+        shared = times_seen([join_records([one.sample for one in seen]) for seen in by_sensor.values()])
         together, all_rates = _sums(episodes)
         if together[1] / shared > figures[1]:
             figures, rates = np.maximum(figures, together / shared), all_rates

@@ -9,8 +9,8 @@ from typing import Any
 from firstseen.flows.addresses import to_address
 from firstseen.flows.community_id import community_id
 from firstseen.flows.schema import ICMP, ICMP6, ICMP_PAIRS, SCTP, TCP, UDP
+from firstseen.incidents.episode import SCAN
 from firstseen.incidents.incident import SEVERITIES, Incident
-from firstseen.incidents.report import SCAN
 
 LOCAL_SIGNATURES = range(1_000_000, 2_000_000)
 """The signature ids that rule publishers leave for local use."""

@@ -8,6 +8,7 @@ from firstseen.detection.local import LocalKnowledge, NamedNetwork
 from firstseen.flows.addresses import Network
 from firstseen.workspace.candidates import CandidateStore
 from firstseen.workspace.database import Database, make_private_folder
+from firstseen.workspace.history import HistoryStore
 from firstseen.workspace.incidents import IncidentStore
 from firstseen.workspace.lessons import LessonStore
 from firstseen.workspace.local import BaselineStore, ExceptionStore
@@ -25,6 +26,7 @@ class Store:
         self.lessons = LessonStore(self.database)
         self.models = ModelStore(self.database, self.lessons)
         self.exceptions = ExceptionStore(self.database)
+        self.history = HistoryStore(self.database)
         self.usual = BaselineStore(self.database)
 
     @property

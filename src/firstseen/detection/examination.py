@@ -1,0 +1,182 @@
+"""Is it an attack? Compares a window's flows with those that its target usually receives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from firstseen.cohorts.schema import ANY_PORT, NEW_FLOWS, OPEN_FLOWS, PACKETS, SOURCE_PORT, split_port
+from firstseen.cohorts.scopes import Scope
+from firstseen.cohorts.windows import Windows
+from firstseen.detection import thresholds, wanted
+from firstseen.detection.findings import Reason
+from firstseen.flows.schema import NO_PORTS, NO_SIZES
+from firstseen.flows.state import State
+from firstseen.history import traits as trait
+from firstseen.history.sensor import SensorHistory, ServicePast
+from firstseen.history.signature import Sample, Signature, find_signature, matching
+from firstseen.history.traits import traits_of
+
+_ANSWERED = (State.ESTABLISHED, State.CHATTY)
+_UNREACHED = (State.HALF_OPEN, State.UNANSWERED, State.BARE)
+_SMALLEST_CLIENT_SYN = 48
+"""Every common system sends TCP options in its SYNs."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One sensor's windows in order of time, beside their past."""
+
+    windows: Windows
+    entries: np.ndarray
+    usual: np.ndarray
+    history: SensorHistory
+
+    @cached_property
+    def _columns(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.entries["second"].copy(), self.entries["low"] ^ self.entries["high"]
+
+    def of_same_service(self, row: int) -> np.ndarray:
+        """The rows of the same second, target and service, in every state. This row is among them."""
+        (seconds, places), entry = self._columns, self.entries[row]
+        first, end = seconds.searchsorted([entry["second"], entry["second"] + 1])
+        rows = first + np.flatnonzero(places[first:end] == places[row])
+        others = self.entries.take(rows)
+        alike = (others["scope"] == entry["scope"]) & (others["protocol"] == entry["protocol"])
+        return rows[alike & (others["port"] == entry["port"])]
+
+
+class Examination:
+    """One window's answers. Each is worked out when it is first asked for, and kept for a few seconds."""
+
+    def __init__(self, timeline: Timeline, row: int) -> None:
+        self._timeline, self._row = timeline, row
+        self._window, self._load = timeline.windows.windows[row], timeline.windows.loads[row]
+        self.second, self.packets_per_second = int(self._window["second"]), float(self._load[PACKETS])
+
+    def _flows(self, row: int, by_packets: bool) -> tuple[np.ndarray, np.ndarray]:
+        return self._timeline.windows.latest_flows(row, thresholds.SURGE_SAMPLE_FLOWS, by_packets)
+
+    @cached_property
+    def _past(self) -> ServicePast:
+        return self._timeline.history.service_past(self._timeline.entries[self._row])
+
+    @cached_property
+    def _traffic(self) -> wanted.Traffic:
+        flows, shares = self._flows(self._row, by_packets=True)
+        target_answers = self._window["target_sent"] > 0 or _answered_share(self._past.sample) > 0
+        visible = target_answers and flows["sampling"].max() == 1
+        return wanted.Traffic(self._window, self.packets_per_second, flows, shares, bool(visible))
+
+    def is_asked_for(self) -> bool:
+        if self._window["whole_prefix"] != Scope.ADDRESS and not self.stands_out():
+            return True
+        return wanted.is_asked_for(self._traffic)
+
+    def stands_out(self) -> bool:
+        """A wide prefix adds up a great deal of every kind. One kind that is most of it is not healthy, and
+        neither are large answers from a service that is known to reflect."""
+        window = self._window
+        reflected = window["port"] >= SOURCE_PORT and window["bytes"] >= 300 * window["packets"]
+        return bool(reflected or 2 * window["packets"] > window["target_packets"])
+
+    def is_spread(self) -> bool:
+        flows, shares = self._traffic.flows, self._traffic.shares
+        targets = np.unique(flows["dst_low"] ^ flows["dst_high"], return_inverse=True)[1]
+        beyond_few = np.sort(np.bincount(targets, shares))[: -thresholds.FEW_TARGETS].sum()
+        return bool(beyond_few >= thresholds.SPREAD_SHARE)
+
+    def usual_flows_if_outage(self) -> float:
+        """If this many failed flows could be the service's own clients retrying, how many it had. Else 0."""
+        window, series = self._window, self._past.series
+        if window["state"] not in _UNREACHED or window["port"] >= SOURCE_PORT:
+            return 0
+        if window["state"] == State.HALF_OPEN and window["bytes"] < _SMALLEST_CLIENT_SYN * window["packets"]:
+            return 0
+        working = series[(series["state"] != window["state"]) & (series["learned"] > self.second - 120)]
+        flows = float(working["recent_flows"].sum())
+        return flows if window["flows"] <= thresholds.SURGE * flows else 0
+
+    def service_has_failed(self) -> bool:
+        timeline, series = self._timeline, self._past.series
+        others = timeline.of_same_service(self._row)
+        others = others[others != self._row]
+        now = timeline.windows.cells.cells["packets"][timeline.windows.ends[others] - 1].sum()
+        working = series[(series["state"] != self._window["state"]) & (series["learned"] > self.second - 120)]
+        return bool(now < thresholds.OUTAGE_ANSWERED_SHARE * working["recent_packets"].sum())
+
+    def explain_surge(self) -> tuple[Reason, Signature]:
+        if self._window["whole_prefix"] != Scope.ADDRESS and not self.is_spread():
+            return Reason.FEW_TARGETS, {}
+        if wanted.is_transfer(self._traffic):
+            return Reason.TRANSFER, {}
+        past = self._past.sample
+        if len(past.shares) < thresholds.MIN_PAST_FLOWS:  # A new server, a failover, or a new vector.
+            entry = self._timeline.entries[self._row]
+            past = self._timeline.history.service_past(entry, at_any_target=True).sample
+        if len(past.shares) < thresholds.MIN_PAST_FLOWS:
+            return self._without_a_sample()
+        measure = self._leading_measure()
+        excess = self._excess(measure)
+        own_flows, own_shares = self._flows(self._row, measure == PACKETS)
+        signature = _state_signature(excess, past) or find_signature(
+            excess, past, thresholds.SIGNATURE_OF_SURGE, thresholds.SIGNATURE_OF_PAST, self._unseen_traits()
+        )
+        if signature:  # If it is not this cohort's, then this one has only grown with an attack beside it.
+            is_ours = own_shares @ matching(signature, own_flows) >= 0.5
+            return (Reason.SIGNATURE, signature) if is_ours else (Reason.CROWD, {})
+        answered_before = _answered_share(past)
+        harmed = (
+            answered_before > 0.5
+            and _answered_share(excess) < thresholds.HARMFUL_ANSWER_DROP * answered_before
+        )
+        return (Reason.FEWER_ANSWERS if harmed and self._traffic.replies_visible else Reason.CROWD), {}
+
+    def _without_a_sample(self) -> tuple[Reason, Signature]:
+        """The service itself is then the signature, unless this is how a new server would begin."""
+        has_been_used = len(self._past.series) > 0
+        if (has_been_used or not self._past.target_is_known) and wanted.is_asked_for(self._traffic):
+            return Reason.NEW_SERVICE, {}
+        port, is_source = split_port(self._window["port"])
+        if self._window["port"] == ANY_PORT or self._window["state"] == State.ICMP:
+            return Reason.SIGNATURE, {"state": [int(self._window["state"])]}
+        return Reason.SIGNATURE, {"src_port" if is_source else "dst_port": [port or 0] * 2}
+
+    def _leading_measure(self) -> int:
+        """A surge of flows is sampled by flow. One of packets alone may hide in a few heavy flows."""
+        growth = self._load / np.maximum(self._timeline.usual[self._row], 1)
+        by_flows = max(growth[NEW_FLOWS], growth[OPEN_FLOWS])
+        return OPEN_FLOWS if by_flows >= min(growth[PACKETS] / 2, thresholds.SURGE) else PACKETS
+
+    def _excess(self, measure: int) -> Sample:
+        """The service's excess in all its states. A crowd brings more failures too, in the usual
+        proportion."""
+        timeline = self._timeline
+        rows = timeline.of_same_service(self._row)
+        excess = np.maximum(timeline.windows.loads[rows, measure] - timeline.usual[rows, measure], 0)
+        excess[rows == self._row] += 1e-9
+        parts = [
+            (*self._flows(row, measure == PACKETS), share)
+            for row, share in zip(rows, excess / excess.sum(), strict=True)
+            if share > 0
+        ]
+        traits = np.concatenate([traits_of(flows) for flows, _, _ in parts])
+        return Sample(traits, np.concatenate([shares * share for _, shares, share in parts]))
+
+    def _unseen_traits(self) -> list[str]:
+        marks = np.bitwise_or.reduce(self._traffic.flows["marks"])
+        absent = {NO_PORTS: ["src_port", "dst_port"], NO_SIZES: ["packet_size", "packet_rate"]}
+        return [name for mark, names in absent.items() if marks & mark for name in names]
+
+
+def _answered_share(sample: Sample) -> float:
+    return float(sample.shares @ (sample.traits[:, trait.REPLY_PERCENT] > 0))
+
+
+def _state_signature(excess: Sample, past: Sample) -> Signature:
+    """Nearly all of the excess is in one state of failure that was a small part of the past."""
+    shares = np.bincount(excess.traits[:, trait.STATE], excess.shares)
+    state = int(shares.argmax())
+    before = past.shares @ (past.traits[:, trait.STATE] == state)
+    fits = shares[state] >= thresholds.STATE_OF_SURGE and before < thresholds.STATE_OF_PAST
+    return {"state": [state]} if fits and state not in _ANSWERED else {}

@@ -1,0 +1,129 @@
+"""What the policy makes of a step's windows."""
+
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.cohorts.schema import split_port
+from firstseen.cohorts.scopes import prefix_around
+from firstseen.cohorts.windows import Windows
+from firstseen.flows.addresses import network_text, protocol_name
+from firstseen.flows.state import STATE_NAMES
+
+
+class Reason(IntEnum):
+    """Why a window did or did not alert. Those from PACKET on alert."""
+
+    SMALL = 0
+    HEALTHY = auto()
+    USUAL = auto()
+    IN_BASELINE = auto()
+    EXCEPTION = auto()
+    CROWD = auto()
+    TRANSFER = auto()
+    OUTAGE = auto()
+    NEW_SERVICE = auto()
+    FEW_TARGETS = auto()
+    PACKET = auto()
+    MODEL = auto()
+    SIGNATURE = auto()
+    FEWER_ANSWERS = auto()
+    OVER_BASELINE = auto()
+    CEILING = auto()
+    NETWORK_CEILING = auto()
+    MANY_TARGETS = auto()
+    AT_ANOTHER_SENSOR = auto()
+    CONTINUING = auto()
+
+
+SENTENCES = {
+    Reason.SMALL: "it is too small to judge",
+    Reason.HEALTHY: "it is no surge over a known past, and the model does not take it for an attack",
+    Reason.USUAL: "it is within twice the target's usual load",
+    Reason.IN_BASELINE: "it is within twice the load in the baseline",
+    Reason.EXCEPTION: "an exception covers it",
+    Reason.CROWD: "it surged, but looks like the target's usual users",
+    Reason.TRANSFER: "it is large, but looks like downloads, a backup or calls that the target asked for",
+    Reason.OUTAGE: "the usual clients are retrying at a service that has failed",
+    Reason.NEW_SERVICE: "it is new, but answered, and there is too little past to compare it with",
+    Reason.FEW_TARGETS: "it goes to a few addresses of the prefix, which are judged by themselves",
+    Reason.PACKET: "its packets are malformed",
+    Reason.MODEL: "the model takes it for an attack",
+    Reason.SIGNATURE: "it surged, and differs from the target's usual traffic",
+    Reason.FEWER_ANSWERS: "it surged, and the share of flows that are answered has halved",
+    Reason.OVER_BASELINE: "it is at least five times the load in the baseline",
+    Reason.CEILING: "it is over the ceiling, and the target did not ask for it",
+    Reason.NETWORK_CEILING: "the network's total is over its ceiling",
+    Reason.MANY_TARGETS: "many addresses or subnets of the prefix are attacked in the same way",
+    Reason.AT_ANOTHER_SENSOR: "another sensor sees an attack of this kind at the same target",
+    Reason.CONTINUING: "an attack on this cohort goes on",
+}
+
+DECIDERS = {
+    Reason.PACKET: "packet",
+    Reason.MODEL: "model",
+    Reason.SIGNATURE: "history",
+    Reason.FEWER_ANSWERS: "history",
+    Reason.OVER_BASELINE: "history",
+    Reason.CEILING: "ceiling",
+    Reason.NETWORK_CEILING: "ceiling",
+}
+
+
+class Standing(IntEnum):
+    """How far the alerts on a cohort have got."""
+
+    QUIET = 0
+    SUSPECTED = 1
+    PROBABLE = 2
+    """If the traffic stops now, it was a short attack."""
+    CONFIRMED = 3
+
+
+class Findings(NamedTuple):
+    """Each array has a row for each window."""
+
+    windows: Windows
+    reasons: np.ndarray
+    standings: np.ndarray
+    causes: np.ndarray
+    """The reason for which the window's cohort is suspected or was confirmed: a key of DECIDERS."""
+    judged: np.ndarray
+    """Whether the model saw it, or it was over one of history's floors and had a past."""
+    in_carpet: np.ndarray
+    """It alerts as one of many inside a prefix that alerts too, and whose incident counts its packets."""
+    names: np.ndarray
+    """BENIGN unless it alerts."""
+    votes: np.ndarray
+    """How much the name should count toward the incident's, from 0 to 1."""
+    nearest: np.ndarray
+    novelty: np.ndarray
+    usual: np.ndarray
+    """(windows, MEASURES). NaN with no past."""
+    signatures: np.ndarray
+    """A Signature, or None."""
+
+    @property
+    def alerting(self) -> np.ndarray:
+        return self.reasons >= Reason.PACKET
+
+
+def verdict_columns(findings: Findings) -> dict[str, np.ndarray]:
+    """The table of `scan --verdicts`."""
+    rows = np.flatnonzero(findings.judged | findings.alerting)
+    rows = rows[np.argsort(findings.windows.windows["second"][rows], kind="stable")]
+    windows = findings.windows.windows[rows]
+    targets = windows[["target_high", "target_low", "whole_prefix"]].tolist()
+    ports = [split_port(port) for port in windows["port"].tolist()]
+    columns = {
+        "time": [f"{time}+00:00" for time in (windows["second"] + 1).astype("datetime64[s]")],
+        "target": [network_text(prefix_around(*target)) for target in targets],
+        "protocol": [protocol_name(protocol) for protocol in windows["protocol"].tolist()],
+        "state": [STATE_NAMES[state] for state in windows["state"].tolist()],
+        "port": ["any" if port is None else f"from {port}" if source else port for port, source in ports],
+        "verdict": findings.names[rows],
+        "nearest": findings.nearest[rows],
+    }
+    texts = {name: np.array(column, str) for name, column in columns.items()}
+    return texts | {"novelty": findings.novelty[rows]}

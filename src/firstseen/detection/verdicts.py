@@ -1,0 +1,129 @@
+"""What kind is it? The model's verdicts on windows. They depend on nothing else, so any worker can give
+them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from firstseen.cohorts.features import to_rows
+from firstseen.cohorts.floors import floor_multiple
+from firstseen.cohorts.scopes import Scope
+from firstseen.cohorts.windows import Windows
+from firstseen.detection import thresholds
+from firstseen.flows.state import MALFORMED
+from firstseen.openset.detector import Detector, Verdicts
+from firstseen.rows import BENIGN, UNKNOWN, Rows
+
+_ROWS_AT_ONCE = 2048
+_thread_pools = cache(ThreadpoolController)
+
+VERDICT = np.dtype(
+    [
+        ("judged", "?"),
+        ("alerts", "?"),
+        ("decisive", "?"),
+        ("doubtful", "?"),  # The model is not sure that it is healthy.
+        ("malformed", "?"),
+        ("name", "i2"),  # An index into `names_of(detector)`.
+        ("nearest", "i2"),
+        ("novelty", "f8"),
+    ],
+    align=True,
+)
+
+
+def names_of(detector: Detector) -> np.ndarray:
+    return np.array(list(dict.fromkeys([BENIGN, UNKNOWN, *detector.classes, *MALFORMED.values()])), object)
+
+
+def _indexes(detector: Detector, names: np.ndarray) -> np.ndarray:
+    return (names[:, None] == names_of(detector).astype(str)).argmax(axis=1)
+
+
+def over_taught_floor(windows: np.ndarray, detector: Detector) -> np.ndarray:
+    """The windows that are of a protocol and state that a lesson taught, and large enough for it."""
+    taught = [protocol << 8 | state for protocol, state in detector.notes.get("taught_states", ())]
+    large = np.maximum(windows["packets"], windows["flow_seconds"]) >= thresholds.TAUGHT_FLOOR_PACKETS
+    seen = windows["observed"] >= thresholds.MIN_OBSERVED
+    return large & seen & np.isin(windows["protocol"].astype(int) << 8 | windows["state"], taught)
+
+
+def judge_rows(detector: Detector, windows: np.ndarray, rows: Rows) -> np.ndarray:
+    """VERDICT records for windows and their rows. Lesson checks and discovery ask this, as scans do."""
+    # The idle threads of BLAS would spin on the reader's core.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        opinion = detector.judge(rows)
+    benign_chance, multiple = (
+        opinion.probabilities[:, detector.classes.index(BENIGN)],
+        floor_multiple(windows),
+    )
+    strange = opinion.novelty > detector.threshold + thresholds.STRANGE_BENIGN_MARGIN
+    hostile = (strange | (benign_chance <= thresholds.MAX_BENIGN_CHANCE)) & (opinion.verdict != BENIGN)
+    # Under its floors the model has seen no healthy traffic, so only a name that was taught means anything.
+    taught = np.isin(opinion.verdict, detector.notes.get("taught_names", []))
+    verdicts = np.zeros(len(windows), VERDICT)
+    verdicts["judged"], verdicts["novelty"] = True, opinion.novelty
+    verdicts["alerts"] = hostile & ((multiple >= 1) | taught & over_taught_floor(windows, detector))
+    sure = benign_chance <= thresholds.DECISIVE_BENIGN_CHANCE
+    verdicts["decisive"] = verdicts["alerts"] & sure & (multiple >= thresholds.DECISIVE_FLOOR_MULTIPLE)
+    doubt = (benign_chance <= thresholds.DOUBTFUL_BENIGN_CHANCE) | (opinion.verdict == UNKNOWN)
+    verdicts["doubtful"] = doubt & (multiple >= 1)
+    verdicts["name"] = _indexes(detector, np.where(verdicts["alerts"], opinion.verdict, BENIGN))
+    verdicts["nearest"] = _indexes(detector, opinion.nearest)
+    return verdicts
+
+
+def _in_chunks(windows: Windows, chosen: np.ndarray, detector: Detector) -> Iterator[tuple[np.ndarray, Rows]]:
+    for at in range(0, len(chosen), _ROWS_AT_ONCE):
+        part = windows[chosen[at : at + _ROWS_AT_ONCE]]
+        yield chosen[at : at + _ROWS_AT_ONCE], to_rows(part.windows, part.samples(), detector.schema)
+
+
+def judge(windows: Windows, detector: Detector | None) -> np.ndarray:
+    """VERDICT records. Three malformed packets need neither the model nor any volume."""
+    counts, verdicts = windows.windows, np.zeros(len(windows), VERDICT)
+    malformed = np.isin(counts["state"], list(MALFORMED))
+    verdicts["malformed"] = malformed & (counts["whole_prefix"] == Scope.ADDRESS)
+    if detector:
+        large = (floor_multiple(counts) >= 1) | over_taught_floor(counts, detector)
+        chosen = np.flatnonzero(large & ~malformed & (counts["whole_prefix"] != Scope.NETWORK))
+        for indexes, rows in _in_chunks(windows, chosen, detector):
+            verdicts[indexes] = judge_rows(detector, counts[indexes], rows)
+    return verdicts
+
+
+@dataclass(frozen=True)
+class _AttacksOnly:
+    """A classifier that has been told that its rows are not benign."""
+
+    classifier: Any
+    benign: int
+
+    def probabilities(self, encoded: Any) -> np.ndarray:
+        probabilities = self.classifier.probabilities(encoded).astype(np.float64) + 1e-30
+        probabilities[:, self.benign] = 0
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+
+class Names(NamedTuple):
+    names: np.ndarray
+    nearest: np.ndarray
+
+
+def name_attacks(windows: Windows, chosen: np.ndarray, detector: Detector) -> Names:
+    """For windows that the model did not raise: the likeliest attack if its gates accept it, or else
+    unknown."""
+    names, nearest = np.full(len(windows), UNKNOWN, object), np.full(len(windows), BENIGN, object)
+    told = replace(detector, classifier=_AttacksOnly(detector.classifier, detector.classes.index(BENIGN)))  # type: ignore[arg-type]
+    counts = windows.windows[chosen]
+    nameable = (floor_multiple(counts) >= 1) | over_taught_floor(counts, detector)
+    for indexes, rows in _in_chunks(windows, chosen[nameable], detector):
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            opinion: Verdicts = told.judge(rows)
+        sure = (opinion.confidence >= thresholds.MIN_NAME_CONFIDENCE) & (opinion.verdict != BENIGN)
+        names[indexes], nearest[indexes] = np.where(sure, opinion.verdict, UNKNOWN), opinion.nearest
+    return Names(names[chosen], nearest[chosen])

@@ -1,0 +1,1 @@
+"""What each target and sensor usually looks like."""

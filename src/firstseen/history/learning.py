@@ -1,0 +1,222 @@
+"""How a series learns from windows, and what it then calls usual."""
+
+import numpy as np
+
+from firstseen.cohorts.schema import ANY_PORT, BITS, MEASURES, PACKETS, SOURCE_PORT, WINDOW_SECONDS
+from firstseen.compiled import kernel, step, wide
+from firstseen.flows.hashing import mix
+from firstseen.history.table import (
+    ANY_TARGET,
+    DAY,
+    DAYS,
+    LONG_AGO,
+    MINUTES,
+    NONE,
+    SAMPLE_SIZE,
+    Table,
+    find,
+    first_series,
+    next_series,
+    service_of,
+)
+from firstseen.history.traits import TRAITS
+
+EPOCH_SECONDS, EPOCHS_BEHIND = 15, 3
+"""The usual load changes once an epoch, and leaves out the last 30 to 45 s, in which an attack may have
+begun that is not yet confirmed."""
+WARM_UP_SECONDS = 60
+"""A sensor or a target has a past once it has been watched for this long."""
+GAP_SECONDS = 600
+"""After this long without any traffic, the sensor was not watching."""
+YOUTH_SECONDS = 120
+"""For this long, a new series takes any load as its own."""
+DOUBLING_SECONDS = 1800
+"""After that, today's peak takes this long to double, so that a slow ramp outruns it."""
+SMALL_LOAD = np.array([200, 2e6, 20, 20], np.float32)
+"""Up to this load it rises freely. That is far below anything that history would raise."""
+MATURE_DAYS = 3
+"""From this age on, the usual load is the second-highest daily peak, which one odd day cannot raise."""
+SAMPLE_MEMORY = 100_000
+"""The sample is even over this many offers, and then slowly forgets the oldest."""
+RECENT_SECONDS = 30
+UNSEEN_HALF_LIFE = 3600
+_SERVICE_EVERY_SECONDS = 2
+
+CLOCK = np.dtype([("since", "i8"), ("now", "i8"), ("unseen_at", "i8"), ("unseen_pps", "f8")])
+"""A sensor's unbroken stretch of watching, and the rate up to which traffic may have no series."""
+
+
+@step
+def usual_load(table: Table, row: int, second: int, measure: int) -> float:
+    series = table.series[row]
+    last_day, highest, second_highest = series["learned"] // DAY, 0.0, 0.0
+    for day in range(max(second // DAY, last_day) - DAYS + 1, last_day + 1):
+        peak = series["today"][measure] if day == second // DAY else table.days[row, day % DAYS, measure]
+        highest, second_highest = max(highest, peak), max(second_highest, min(highest, peak))
+    return second_highest if second - series["born"] >= MATURE_DAYS * DAY else highest
+
+
+@step
+def unseen_pps(clock: np.void, second: int) -> float:
+    return clock["unseen_pps"] * 0.5 ** (max(second - clock["unseen_at"], 0) // 60 * 60 / UNSEEN_HALF_LIFE)
+
+
+@step
+def _sample(table: Table, row: int, entry: np.void) -> None:
+    """Reservoir sampling, with a hash in place of chance so that a scan can be repeated."""
+    series = table.series[row]
+    for flow in range(entry["trait_count"]):
+        place = wide(series["offers"])
+        if place >= SAMPLE_SIZE:
+            place = (mix(entry["second"], entry["low"] + flow) & 0x7FFFFFFF) % (place + 1)
+        series["offers"] = min(series["offers"] + 1, SAMPLE_MEMORY)
+        for trait in range(len(TRAITS) if place < SAMPLE_SIZE else 0):
+            table.samples[row, place, trait] = entry["traits"][flow, trait]
+
+
+@step
+def _learn(table: Table, row: int, entry: np.void) -> None:
+    series, second, load = table.series[row], entry["second"], entry["load"]
+    if second - series["learned"] >= DAYS * DAY:
+        series["born"], series["offers"] = second, 0
+    day, last_day = second // DAY, series["learned"] // DAY
+    for passed in range(max(last_day + 1, day - DAYS + 1), day + 1):
+        for measure in range(len(MEASURES)):
+            table.days[row, passed % DAYS, measure] = series["today"][measure] = 0
+    elapsed = second - series["learned"]
+    series["learned"] = max(second, series["learned"])
+    young, ordinary = second - series["born"] < YOUTH_SECONDS, True
+    for measure in range(len(MEASURES)):
+        today = series["today"][measure]
+        if load[measure] > today:
+            usual = max(today, usual_load(table, row, second, measure), SMALL_LOAD[measure])
+            limit = load[measure] if young else usual * 2 ** (1 / DOUBLING_SECONDS)
+            series["today"][measure] = min(load[measure], limit)
+            ordinary = ordinary and load[measure] <= 2 * limit
+        table.days[row, day % DAYS, measure] = max(table.days[row, day % DAYS, measure], load[measure])
+    weight = 1.0 if elapsed > RECENT_SECONDS else 1 / min(RECENT_SECONDS, max(second - series["born"], 1))
+    series["recent_packets"] += weight * (load[PACKETS] - series["recent_packets"])
+    series["recent_flows"] += weight * (entry["flows"] - series["recent_flows"])
+    if ordinary:
+        _sample(table, row, entry)
+
+
+@step
+def _find_own(table: Table, entry: np.void, add: bool) -> int:
+    kind = wide(entry["protocol"]), wide(entry["state"]), service_of(wide(entry["port"]))
+    return find(table, entry["high"], entry["low"], wide(entry["scope"]), kind[0], kind[1], kind[2], add)
+
+
+@step
+def _learn_entry(table: Table, entry: np.void) -> None:
+    row = _find_own(table, entry, False)
+    if row == NONE or entry["second"] <= table.series[row]["attacked"] + WINDOW_SECONDS:
+        return
+    _learn(table, row, entry)
+    port = service_of(wide(entry["port"]))
+    is_service = entry["scope"] == 0 and port != ANY_PORT and port < SOURCE_PORT
+    if is_service and entry["second"] % _SERVICE_EVERY_SECONDS == 0:
+        protocol = wide(entry["protocol"])
+        row = find(table, protocol, port, ANY_TARGET, protocol, wide(entry["state"]), port, True)
+        if row != NONE:
+            _learn(table, row, entry)
+
+
+@step
+def _chart(table: Table, row: int, entry: np.void) -> None:
+    series, minute = table.series[row], entry["second"] // 60
+    for passed in range(max(series["seen"] // 60 + 1, minute - MINUTES + 1), minute + 1):
+        table.minutes[row, passed % MINUTES, 0] = table.minutes[row, passed % MINUTES, 1] = 0
+    series["seen"] = max(series["seen"], entry["second"])
+    if minute > series["seen"] // 60 - MINUTES:
+        at = minute % MINUTES
+        table.minutes[row, at, 0] = max(table.minutes[row, at, 0], entry["load"][PACKETS])
+        table.minutes[row, at, 1] = max(table.minutes[row, at, 1], entry["load"][BITS])
+
+
+@step
+def is_current(table: Table, row: int, second: int) -> bool:
+    return table.series[row]["born"] != LONG_AGO and second - table.series[row]["learned"] < DAYS * DAY
+
+
+@step
+def _has_past(table: Table, clock: np.void, entry: np.void) -> bool:
+    """Once a sensor has watched for a while, no traffic is a past too. Before that, only traffic is."""
+    if (
+        min(entry["second"], clock["now"]) - clock["since"] >= WARM_UP_SECONDS
+        and entry["second"] - clock["now"] <= GAP_SECONDS
+    ):
+        return True
+    row = first_series(table, entry["high"], entry["low"], wide(entry["scope"]))
+    while row != NONE:
+        series = table.series[row]
+        old_enough = series["learned"] - series["born"] >= WARM_UP_SECONDS - EPOCH_SECONDS * EPOCHS_BEHIND
+        old_enough = old_enough and entry["second"] - series["born"] >= WARM_UP_SECONDS
+        if old_enough and is_current(table, row, entry["second"]):
+            return True
+        row = next_series(table, row)
+    return False
+
+
+@step
+def _look_up(
+    table: Table, clock: np.void, entry: np.void, row: int, usual: np.ndarray, unseen: np.ndarray, at: int
+) -> None:
+    if _has_past(table, clock, entry):
+        known = row != NONE and is_current(table, row, entry["second"])
+        for measure in range(len(MEASURES)):
+            usual[at, measure] = usual_load(table, row, entry["second"], measure) if known else 0
+        unseen[at] = unseen_pps(clock, entry["second"])
+
+
+@kernel
+def follow(
+    table: Table, clocks: np.ndarray, entries: np.ndarray, learned: int, first: int, end: int,
+    rows: np.ndarray, usual: np.ndarray, unseen: np.ndarray,
+) -> int:  # fmt: skip
+    """Gives the entries from `first` to `end` their series and usual loads, and learns older ones when due.
+
+    The entries before `learned` are done with. Returns how far that has got.
+    """
+    clock = clocks[0]
+    for index in range(first, end):
+        entry = entries[index]
+        second, epoch = entry["second"], entry["second"] // EPOCH_SECONDS
+        # An entry from far ahead means that the clock has stepped back, and must not hold up the others.
+        while learned < index and abs(epoch - entries[learned]["second"] // EPOCH_SECONDS) >= EPOCHS_BEHIND:
+            old = entries[learned]
+            if old["trait_count"]:
+                _learn_entry(table, old)
+            if old["unseen_pps"] > unseen_pps(clock, old["second"]):
+                clock["unseen_pps"], clock["unseen_at"] = old["unseen_pps"], old["second"]
+            learned += 1
+        if second - clock["now"] > GAP_SECONDS and clock["now"] >= clock["since"]:
+            clock["since"] = second
+        clock["now"] = max(clock["now"], second)
+        if second < clock["since"]:  # Only the longest flows of that time are known.
+            entry["trait_count"] = 0
+        row = rows[index] = _find_own(table, entry, True)
+        if row != NONE:
+            _chart(table, row, entry)
+        _look_up(table, clock, entry, row, usual, unseen, index)
+    return learned
+
+
+@kernel
+def look_up(
+    table: Table, clocks: np.ndarray, entries: np.ndarray, usual: np.ndarray, unseen: np.ndarray
+) -> None:
+    """Gives the entries their usual loads, and changes nothing."""
+    for index in range(len(entries)):
+        row = _find_own(table, entries[index], False)
+        _look_up(table, clocks[0], entries[index], row, usual, unseen, index)
+
+
+@kernel
+def usual_loads(table: Table, rows: np.ndarray, second: int) -> np.ndarray:
+    """(rows, MEASURES). NaN for a series that has learned nothing lately."""
+    loads = np.full((len(rows), len(MEASURES)), np.nan)
+    for index in range(len(rows)):
+        for measure in range(len(MEASURES) if is_current(table, rows[index], second) else 0):
+            loads[index, measure] = usual_load(table, rows[index], second, measure)
+    return loads

@@ -1,0 +1,182 @@
+"""One sensor's history: windows go in, in order of time, and each comes out with its target's usual load."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from firstseen.cohorts.schema import ANY_PORT, MEASURES, OPEN_FLOWS, PACKETS, SOURCE_PORT
+from firstseen.cohorts.windows import Windows
+from firstseen.flows.schema import join_records
+from firstseen.history import learning
+from firstseen.history.signature import Sample
+from firstseen.history.table import (
+    ANY_TARGET,
+    COLUMNS,
+    ENTRY,
+    FIRST_EPHEMERAL_PORT,
+    LONG_AGO,
+    MINUTES,
+    NONE,
+    SAMPLE_SIZE,
+    Table,
+    keep_only,
+    new_table,
+    rows_of_target,
+)
+from firstseen.history.traits import TRAITS, pick_traits
+
+MAX_SERIES = 400_000
+"""Each takes 1.3 kB."""
+_FIRST_CAPACITY, _GROWTH = 256, 4
+_ENTRIES_AT_ONCE = 1 << 15
+
+
+def to_entries(windows: Windows) -> np.ndarray:
+    entries, source = np.zeros(len(windows), ENTRY), windows.windows
+    entries["high"], entries["low"] = source["target_high"], source["target_low"]
+    entries["scope"], entries["load"] = source["whole_prefix"], windows.loads
+    for name in ("second", "protocol", "state", "port", "flows"):
+        entries[name] = source[name]
+    entries["unseen_pps"] = windows.newest("unseen_pps")
+    entries["traits"], entries["trait_count"] = pick_traits(windows)
+    return entries
+
+
+class Comparison(NamedTuple):
+    """Entries beside their past. The arrays fill as the history follows them."""
+
+    series: np.ndarray
+    usual: np.ndarray
+    """(entries, MEASURES). NaN where there is no past, which is not the same as a past of zero."""
+    unseen_pps: np.ndarray
+    """Up to this rate, traffic may have come and gone without being learned."""
+
+
+def no_past(count: int) -> Comparison:
+    return Comparison(np.full(count, NONE), np.full((count, len(MEASURES)), np.nan), np.zeros(count))
+
+
+class ServicePast(NamedTuple):
+    """What one service, in all its states, has usually received."""
+
+    series: np.ndarray
+    sample: Sample
+    target_is_known: bool
+
+
+class SensorHistory:
+    def __init__(self, table: Table | None = None, clock: np.ndarray | None = None) -> None:
+        self.table = table or new_table(_FIRST_CAPACITY)
+        self.clock = np.array([(LONG_AGO, LONG_AGO, LONG_AGO, 0)], learning.CLOCK) if clock is None else clock
+        self.max_series = MAX_SERIES
+        self.evicted = 0
+        self._waiting = np.zeros(0, ENTRY)
+
+    def __len__(self) -> int:
+        return int(self.table.size[0])
+
+    @property
+    def now(self) -> int:
+        return int(self.clock["now"][0])
+
+    def begin_watching(self, second: int) -> None:
+        if abs(second - self.now) > learning.GAP_SECONDS:
+            self.clock["since"], self.clock["now"] = second, LONG_AGO
+
+    def follow(self, entries: np.ndarray, wanted: np.ndarray) -> tuple[Comparison, Iterator[slice]]:
+        """Takes entries in order of time. The iterator does the work, and pauses after each stretch that has
+        a
+        wanted entry. The history then stands as it did in that epoch, and can be told of attacks."""
+        waiting, count = len(self._waiting), len(self._waiting) + len(entries)
+        found = no_past(count)
+        epochs = entries["second"] // learning.EPOCH_SECONDS
+        pauses = np.searchsorted(epochs, np.unique(epochs[wanted]), "right")
+        ends = np.unique([*pauses, *range(_ENTRIES_AT_ONCE, len(entries), _ENTRIES_AT_ONCE), len(entries)])
+
+        def stretches() -> Iterator[slice]:
+            queue, learned, first = join_records([self._waiting, entries], ENTRY), 0, 0
+            for end in ends.tolist():
+                self._make_room(end - first)
+                learned = learning.follow(
+                    self.table, self.clock, queue, learned, waiting + first, waiting + end, *found
+                )
+                yield slice(first, end)
+                first = end
+            self._waiting = queue[learned:].copy()
+
+        return Comparison(*(column[waiting:] for column in found)), stretches()
+
+    def look_up(self, entries: np.ndarray) -> Comparison:
+        """Like `follow`, but nothing is learned."""
+        found = no_past(len(entries))
+        learning.look_up(self.table, self.clock, entries, found.usual, found.unseen_pps)
+        return found
+
+    def catch_up(self) -> None:
+        """Learns the last seconds too, for when no more traffic will come."""
+        if len(self._waiting):
+            later, clock = self._waiting[-1:].copy(), self.clock.copy()
+            later["second"] += learning.EPOCH_SECONDS * learning.EPOCHS_BEHIND
+            later["load"], later["scope"] = 0, ANY_TARGET
+            list(self.follow(later, np.zeros(1, bool))[1])
+            self.clock["now"], self._waiting = clock["now"], self._waiting[:0]
+
+    def keep_out(self, series: int, second: int) -> None:
+        """The series is under attack, so its last seconds will not be learned."""
+        if series != NONE:
+            self.table.series["attacked"][series] = second
+
+    def accept(self, series: int, second: int, load: np.ndarray) -> None:
+        """Makes this load the series' new normal, and forgets what it looked like before."""
+        if series != NONE:
+            row = self.table.series[series]
+            row["born"], row["learned"], row["attacked"], row["offers"] = second, second, LONG_AGO, 0
+            row["today"] = self.table.days[series] = load
+
+    def service_past(self, entry: np.void, at_any_target: bool = False) -> ServicePast:
+        """The past of an entry's service at its target, or at all the sensor's targets."""
+        port, protocol, second = int(entry["port"]), int(entry["protocol"]), int(entry["second"])
+        port = ANY_PORT if FIRST_EPHEMERAL_PORT <= port < SOURCE_PORT else port
+        place = (protocol, port, ANY_TARGET) if at_any_target else entry[["high", "low", "scope"]].tolist()
+        rows = rows_of_target(self.table, *place)
+        flows = learning.usual_loads(self.table, rows, second)[:, OPEN_FLOWS]
+        series, current = self.table.series.take(rows), np.isfinite(flows)
+        of_service = current & (series["protocol"] == protocol)
+        # Thinly sampled or scattered traffic has no one port, and may belong to any service of its target.
+        if port != ANY_PORT:
+            same_port = of_service & (series["port"] == port)
+            of_service = same_port if same_port.any() else of_service & (series["port"] == ANY_PORT)
+        sizes = np.minimum(series["offers"][of_service], SAMPLE_SIZE)
+        traits = self.table.samples[rows[of_service]][np.arange(SAMPLE_SIZE) < sizes[:, None]]
+        # A state's part of the past is that of its peak, less the share of the time that it was absent.
+        offers = series["offers"][of_service]
+        weights = np.maximum(flows[of_service], 1e-3) * offers / max(offers.max(initial=0), 1)
+        shares = np.repeat(weights / np.maximum(sizes, 1), sizes)
+        sample = Sample(traits.reshape(-1, len(TRAITS)), shares / max(shares.sum(), 1e-30))
+        return ServicePast(series[of_service], sample, bool(current.any()))
+
+    def reserve(self, more: int) -> None:
+        """Grows the table, within its limit, so that it has room for so many more series."""
+        capacity, wanted = len(self.table.series), len(self) + more
+        if wanted > capacity and capacity < self.max_series:
+            old = {name: getattr(self.table, name)[: len(self)] for name in COLUMNS}
+            self.table = new_table(min(_GROWTH * wanted, self.max_series), old)
+
+    def _make_room(self, entries: int) -> None:
+        """At its limit, the table evicts the series with the least traffic."""
+        self.reserve(2 * entries)
+        capacity = len(self.table.series)
+        if len(self) > 0.95 * capacity and capacity >= self.max_series:
+            rows, series = np.arange(len(self)), self.table.series[: len(self)]
+            rates = np.nan_to_num(learning.usual_loads(self.table, rows, self.now)[:, PACKETS])
+            # A target that has only just become busy has learned nothing yet.
+            latest = self.table.minutes[rows, series["seen"] // 60 % MINUTES, 0]
+            rates = np.maximum(rates, np.where(series["seen"] > self.now - 60, latest, 0))
+            rates[series["attacked"] > self.now - learning.GAP_SECONDS] = np.inf
+            order = np.argsort(-rates, kind="stable")
+            kept = int(0.8 * capacity)
+            if rates[order[kept]] > learning.unseen_pps.py_func(self.clock[0], self.now):  # type: ignore[attr-defined]
+                self.clock["unseen_pps"], self.clock["unseen_at"] = min(rates[order[kept]], 1e9), self.now
+            self.evicted += len(order) - kept
+            keep_only(self.table, np.sort(order[:kept]))
