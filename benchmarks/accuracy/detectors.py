@@ -10,13 +10,16 @@ from firstseen.pipeline import Pipeline
 TUNING_SEED, PUBLISHED_SEED = 1, 2027
 """Detection is tuned with the first. Only figures from the second are published."""
 
-WHOLE = "firstseen"
-VARIANTS = (WHOLE,)
+VARIANTS = WHOLE, WITHOUT_HISTORY, WITHOUT_MODEL = "firstseen", "Without history", "Without the model"
 FASTNETMON = "FastNetMon's thresholds"
 
 
 def new_pipeline(variant, sensors=("sensor",)):
-    return Pipeline(builtin_model(), list(sensors))
+    pipeline = Pipeline(builtin_model(), list(sensors))
+    if variant == WITHOUT_HISTORY:
+        pipeline.policy.history = None
+    pipeline.policy.ask_model = variant != WITHOUT_MODEL
+    return pipeline
 
 
 class Outcome(NamedTuple):
