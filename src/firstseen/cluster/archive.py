@@ -1,5 +1,6 @@
 """An archive's files in the order of a plain scan, and their division into parts."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from firstseen.sources.exports.captured import CapturedExports
 from firstseen.sources.inputs import list_files
 from firstseen.sources.logs.formats import find_reader
 from firstseen.sources.reading import Reading
+from firstseen.sources.repeats import without_repeats
 from firstseen.sources.streams import Stream, open_stream
 
 _FIRST_FRAMES = 256
@@ -48,18 +50,23 @@ class File:
     @contextmanager
     def open(self) -> Iterator[Stream]:
         try:
-            with open_stream(self.path) as stream:
+            with open_stream(self.path, is_named=self.named) as stream:
                 yield stream
         except InputError as error:
             raise InputError(self.as_given(error)) from None
 
 
-def find_files(paths: Sequence[Path]) -> list[File]:
+def _stored_bytes(path: Path) -> int:
+    return path.stat().st_size if os.path.isfile(path) else 0
+
+
+def find_files(paths: Sequence[Path], reading: Reading | None = None) -> list[File]:
     files, named = list_files(paths), set(paths)
-    for path in files:
+    for path in named.intersection(files):
         if str(path) == "-" or (path.exists() and not path.is_file()):
             raise InputError(f"{path}: workers cannot share a pipe; save it as a file, or drop --cluster")
-    return [File(path, path.absolute(), path.stat().st_size, path in named) for path in files]
+    files = without_repeats(files, reading or Reading())
+    return [File(path, path.absolute(), _stored_bytes(path), path in named) for path in files]
 
 
 def look_into(file: File, reading: Reading) -> File:

@@ -1,8 +1,10 @@
 """Files, folders and standard input to flow batches, whatever their format."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from firstseen.errors import InputError
@@ -10,10 +12,13 @@ from firstseen.flows.schema import FlowBatch
 from firstseen.sources.captures.frames import is_capture, read_frames
 from firstseen.sources.captures.taps import Taps
 from firstseen.sources.logs.formats import find_reader
+from firstseen.sources.logs.rotation import sensor_name
 from firstseen.sources.reading import Reading
+from firstseen.sources.repeats import without_repeats
 from firstseen.sources.streams import Stream, open_stream
 
 _BATCHES_AHEAD = 8
+_PASSED_OVER = " holds no capture or flow log of a known format, and was passed over"
 
 
 def _natural_order(path: Path) -> list[str]:
@@ -21,13 +26,19 @@ def _natural_order(path: Path) -> list[str]:
 
 
 def _walk(folder: Path, entered: set[Path]) -> Iterator[Path]:
-    """Follows links, as Zeek's `logs/current` is one, but enters no folder twice."""
+    """Follows links, as Zeek's `logs/current` is one, but enters no folder twice.
+
+    What cannot be entered is yielded like a file, so that it is named when it cannot be read.
+    """
     entered.add(folder.resolve())
     for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
-        if path.is_file():
+        try:
+            if path.is_dir():
+                yield from () if path.resolve() in entered else _walk(path, entered)
+            elif path.is_file() or not path.exists():
+                yield path
+        except OSError:
             yield path
-        elif path.is_dir() and path.resolve() not in entered:
-            yield from _walk(path, entered)
 
 
 def list_files(paths: Sequence[str | Path]) -> list[Path]:
@@ -50,23 +61,21 @@ def is_traffic(stream: Stream) -> bool:
 
 def _first_time(path: Path) -> int:
     """When a capture starts, so that rotated files are read in order whatever their names. 0 for others."""
-    if str(path) != "-" and path.exists() and not path.is_file():
+    if not os.path.isfile(path):
         return 0  # A pipe can be read only once.
-    with open_stream(path) as stream:
+    with suppress(InputError), open_stream(path) as stream:  # The scan will meet an error again, in its turn.
         blocks = read_frames(stream, Reading()) if is_capture(stream.head) else ()
         return next((int(frames["time"][0]) for _, frames in blocks), 0)
+    return 0
 
 
 def _open_each(paths: Sequence[str | Path], reading: Reading) -> Iterator[Stream]:
-    files, named = list_files(paths), set(map(Path, paths))
+    files, named = without_repeats(list_files(paths), reading), set(map(Path, paths))
     if len(files) > 1:
         files.sort(key=lambda path: 0 if str(path) == "-" else _first_time(path))
     for path in files:
-        with open_stream(path, reading.on_progress) as stream:
-            if path in named or is_traffic(stream):
-                yield stream
-            else:
-                reading.skip("files that hold no traffic", 1)
+        with open_stream(path, reading.on_progress, path in named) as stream:
+            yield stream
 
 
 def _unreadable(stream: Stream) -> InputError:
@@ -77,16 +86,40 @@ def _unreadable(stream: Stream) -> InputError:
     return InputError(f"{stream.name}: is not a capture or a flow log of a known format")
 
 
-def read_batches(streams: Iterable[Stream], reading: Reading, whole_flows: bool) -> Iterator[FlowBatch]:
-    taps = Taps(reading, whole_flows)
-    for stream in streams:
+def _pass_over(stream: Stream, reading: Reading) -> None:
+    """Zeek writes a summary in plain text every hour. Of such a series only the first file is named."""
+    reading.skip("files that hold no traffic", 1)
+    series = {
+        sensor_name(note.removesuffix(_PASSED_OVER)) for note in reading.notes if note.endswith(_PASSED_OVER)
+    }
+    if b"\0" in stream.head or sensor_name(stream.name) not in series:
+        reading.note(stream.name + _PASSED_OVER)
+
+
+def read_stream(stream: Stream, reading: Reading, taps: Taps) -> Iterator[FlowBatch]:
+    """A fault in a file that was found in a folder is a note, and the scan goes on without the rest of it."""
+    try:
         if is_capture(stream.head):
             yield from taps.read(stream)
         elif read_log := find_reader(stream):
             yield from read_log(stream, reading)
-        else:
+        elif stream.is_named or stream.damage:
             raise _unreadable(stream)
+        else:
+            _pass_over(stream, reading)
+            return
         reading.files += 1
+    except InputError as error:
+        if stream.is_named:
+            raise
+        reading.skip("files that cannot be read", 1)
+        reading.note(str(error) if stream.name in str(error) else f"{stream.name}: {error}")
+
+
+def read_batches(streams: Iterable[Stream], reading: Reading, whole_flows: bool) -> Iterator[FlowBatch]:
+    taps = Taps(reading, whole_flows)
+    for stream in streams:
+        yield from read_stream(stream, reading, taps)
     yield from taps.finish()
 
 

@@ -49,13 +49,16 @@ class Stream(io.RawIOBase):
 
     def __init__(self, name: str, file: Any, on_progress: Callable[[int], None], is_file: bool) -> None:
         self.name, self.is_file = name, is_file
+        self.is_named = True
+        """Whether the user asked for it by name. One that was found in a folder may not stop a scan."""
         self.damage: str | None = None
         """Why the bytes ended early, if they did."""
         self._stored = _Counted(file, on_progress)
         buffered = io.BufferedReader(self._stored, HEAD_BYTES)
         self._plain: Any = xopen(buffered, "rb", threads=0)
+        self.is_compressed = self._plain is not buffered
         # A decompressor drops the whole read in which it meets damage, so its reads are kept short.
-        self._most = None if self._plain is buffered else 1 << 14
+        self._most = 1 << 14 if self.is_compressed else None
         self._total = 0
         self._unread = memoryview(b"")
         head = bytearray(HEAD_BYTES)
@@ -89,12 +92,19 @@ class Stream(io.RawIOBase):
 
 
 @contextmanager
-def open_stream(path: Path, on_progress: Callable[[int], None] = lambda count: None) -> Iterator[Stream]:
-    """The path `-` is standard input."""
-    piped = str(path) == "-"
+def open_stream(
+    path: Path, on_progress: Callable[[int], None] = lambda count: None, is_named: bool = True
+) -> Iterator[Stream]:
+    """The path `-` is standard input. A file that was not named, and cannot be opened, is a damaged stream."""
+    piped, refusal = str(path) == "-", None
+    file: io.FileIO | io.BytesIO
     try:
         file = io.FileIO(sys.stdin.fileno(), closefd=False) if piped else io.FileIO(path)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        if is_named:
+            raise InputError(f"{path}: {error.strerror}") from None
+        file, refusal = io.BytesIO(), error.strerror
     with file:
-        yield Stream("standard input" if piped else str(path), file, on_progress, file.seekable())
+        stream = Stream("standard input" if piped else str(path), file, on_progress, file.seekable())
+        stream.is_named, stream.damage = is_named, refusal or stream.damage
+        yield stream

@@ -1,0 +1,61 @@
+"""Finds files that repeat another's bytes, as a log does while it is being compressed."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from firstseen.errors import InputError
+from firstseen.sources.logs.rotation import sensor_name
+from firstseen.sources.reading import Reading
+from firstseen.sources.streams import Stream, open_stream
+
+_OPENING_BYTES = 1 << 12
+_BLOCK_BYTES = 1 << 20
+
+
+class _File(NamedTuple):
+    path: Path
+    is_compressed: bool
+
+
+def _next_block(stream: Stream) -> bytearray:
+    block = bytearray(_BLOCK_BYTES)
+    return block[: stream.fill(memoryview(block))]
+
+
+def _repeat(one: _File, other: _File) -> _File | None:
+    """The one whose bytes the other holds too. Plain files of different names are different sensors'."""
+    if one.is_compressed == other.is_compressed and sensor_name(str(one.path)) != sensor_name(
+        str(other.path)
+    ):
+        return None
+    with suppress(InputError), open_stream(one.path) as first, open_stream(other.path) as second:
+        while (ours := _next_block(first)) == (theirs := _next_block(second)):
+            if not ours:
+                return one if one.is_compressed and (first.damage or not other.is_compressed) else other
+        return other if ours.startswith(theirs) else one if theirs.startswith(ours) else None
+    return None
+
+
+def without_repeats(paths: Sequence[Path], reading: Reading) -> list[Path]:
+    """Only files that begin alike are compared, and then byte for byte."""
+    alike: dict[bytes, list[_File]] = defaultdict(list)
+    repeats = set()
+    for path in filter(os.path.isfile, paths if len(paths) > 1 else ()):
+        with open_stream(path, is_named=False) as stream:
+            file, opening = _File(path, stream.is_compressed), stream.head[:_OPENING_BYTES]
+        kept = alike[sha256(opening).digest()] if opening else []
+        for earlier in kept:
+            if repeat := _repeat(earlier, file):
+                file = file if repeat is earlier else earlier
+                kept.remove(earlier)
+                repeats.add(repeat.path)
+                reading.skip("files that repeat another", 1)
+                reading.note(f"{repeat.path} repeats {file.path}, and was left out")
+                break
+        kept.append(file)
+    return [path for path in paths if path not in repeats]
