@@ -9,7 +9,8 @@ from firstseen.sources.inputs import list_files, read_inputs
 from firstseen.sources.reading import Reading
 
 ROWS = 3000
-HEADER = b"#separator \\x09\n#fields\tts\tid.orig_h\tid.orig_p\tid.resp_h\tid.resp_p\tproto\tconn_state\torig_pkts\n"
+FIELDS = b"#fields ts id.orig_h id.orig_p id.resp_h id.resp_p proto conn_state orig_pkts\n"
+HEADER = b"#separator \\x09\n" + FIELDS.replace(b" ", b"\t")
 
 
 def log(hour=0):

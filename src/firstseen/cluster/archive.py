@@ -1,6 +1,5 @@
 """An archive's files in the order of a plain scan, and their division into parts."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -17,7 +16,7 @@ from firstseen.sources.inputs import list_files
 from firstseen.sources.logs.formats import find_reader
 from firstseen.sources.reading import Reading
 from firstseen.sources.repeats import without_repeats
-from firstseen.sources.streams import Stream, open_stream
+from firstseen.sources.streams import Stream, is_regular_file, open_stream
 
 _FIRST_FRAMES = 256
 
@@ -57,7 +56,7 @@ class File:
 
 
 def _stored_bytes(path: Path) -> int:
-    return path.stat().st_size if os.path.isfile(path) else 0
+    return path.stat().st_size if is_regular_file(path) else 0
 
 
 def find_files(paths: Sequence[Path], reading: Reading | None = None) -> list[File]:

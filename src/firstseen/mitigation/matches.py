@@ -12,7 +12,14 @@ from firstseen.incidents.incident import Incident, Vector
 from firstseen.incidents.match import Match
 from firstseen.incidents.samples import by_packets, by_sender, senders_text
 from firstseen.mitigation.pcap import pcap_filter
-from firstseen.mitigation.samples import VectorSample, has_one_size, mean_sizes, share_of, split_samples
+from firstseen.mitigation.samples import (
+    VectorSample,
+    has_one_size,
+    mean_sizes,
+    observed_packets,
+    share_of,
+    vector_samples,
+)
 
 MAX_VALUES = 8
 COVERAGE = 0.97
@@ -85,17 +92,22 @@ def _lengths(sample: VectorSample) -> tuple[int | None, int | None]:
     error = SENSOR_ERROR_BYTES if np.any(flows["marks"] & NO_PACKETS) else 0
     if not error and np.ptp(sizes) == 0:
         return int(sizes[0]), int(sizes[0])
-    if "packet_size" in sample.signature:
-        least, greatest = np.clip(sample.signature["packet_size"], 0, 0xFFFF - error)
+    if "packet_size" in sample.vector.signature:
+        least, greatest = np.clip(sample.vector.signature["packet_size"], 0, 0xFFFF - error)
         return (int(least) - error if least > error + 40 else None), int(greatest) + error
     return (int(min(sizes.min(), 1200) * 0.6) if sizes.min() >= 200 else None), None
 
 
-def _flag_tests(flows: np.ndarray, state: State) -> list[tuple[int, int]]:
+def _flag_tests(sample: VectorSample, state: State) -> list[tuple[int, int]]:
     """Masks and values. A sender's own stack resets the answers to its flood, and that is part of it."""
+    flows = sample.flows
     if state not in _FLAGS or np.any(flows["marks"] & NO_FLAGS):
         return [(0, 0)]
     mask, value = _FLAGS[state]
+    # A record has the OR of its packets' flags, so only lone packets show which ones every packet has.
+    if "flags" in sample.vector.signature and np.all(observed_packets(flows) == 1):
+        always = int(np.bitwise_and.reduce(flows["src_flags"])) & ~(SYN | ACK | RST)
+        mask, value = mask | always, value | always
     tests = [(mask, value)] if np.any(flows["src_flags"] & value == value) else []
     if share_of(flows["src_flags"] & RST != 0, flows) > 1 - COVERAGE:
         tests.append((RST, RST))
@@ -106,7 +118,7 @@ def _with_ports(sample: VectorSample, base: Match, state: State) -> Match:
     vector = sample.vector
     src_port, dst_port = (vector.port, None) if vector.port_is_source else (None, vector.port)
     match = replace(base, dst_ports=_values(sample, "dst_port", dst_port))
-    if vector.port_is_source or state == State.STRAY_REPLY or "src_port" in sample.signature:
+    if vector.port_is_source or state == State.STRAY_REPLY or "src_port" in sample.vector.signature:
         return replace(match, src_ports=_values(sample, "src_port", src_port))
     return match
 
@@ -119,12 +131,12 @@ def _whole_packets(sample: VectorSample, base: Match, state: State, fragmented: 
         )
     elif vector.protocol in (TCP, UDP):
         base = _with_ports(sample, base, state)
-    if not fragmented and (vector.protocol == UDP or "packet_size" in sample.signature):
+    if not fragmented and (vector.protocol == UDP or "packet_size" in sample.vector.signature):
         least, greatest = _lengths(sample)
         base = replace(base, min_length=least, max_length=greatest)
     if vector.protocol == TCP:
         base = replace(base, shared_with_users=not base.sources and state != State.ODD_FLAGS)
-        tests = _flag_tests(sample.flows, state)
+        tests = _flag_tests(sample, state)
         return [replace(base, flags_mask=mask, flags_value=value) for mask, value in tests]
     if vector.protocol == UDP:
         needed = bool(set(base.src_ports) & set(_ANSWERS_THAT_USERS_NEED))
@@ -160,6 +172,6 @@ def _matches(sample: VectorSample, incident: Incident) -> list[Match]:
 
 
 def with_filter(incident: Incident) -> Incident:
-    samples, _ = split_samples(incident)
+    samples = vector_samples(incident)
     matches = list(dict.fromkeys(match for sample in samples for match in _matches(sample, incident)))
     return replace(incident, matches=matches, filter=pcap_filter(ip_network(incident.target), matches))

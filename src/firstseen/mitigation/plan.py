@@ -12,7 +12,7 @@ from firstseen.flows.addresses import Network, network_text
 from firstseen.incidents.incident import Incident
 from firstseen.incidents.match import Match
 from firstseen.mitigation.blackhole import BLACKHOLE_COMMUNITY, Blackhole, plan_blackhole
-from firstseen.mitigation.samples import observed_packets, split_samples, total_packets
+from firstseen.mitigation.samples import observed_packets, other_flows, total_packets, vector_samples
 from firstseen.mitigation.shares import share_harmed, share_taken
 
 MIN_SAMPLE_FLOWS = 20
@@ -56,9 +56,8 @@ class _Evidence:
     """Measures matches on an incident's samples."""
 
     def __init__(self, incident: Incident, allow: Sequence[Network]) -> None:
-        samples, self._others = split_samples(incident)
-        self.samples = [sample for sample in samples if len(sample.flows)]
-        self._allow = allow
+        self.samples = [sample for sample in vector_samples(incident) if len(sample.flows)]
+        self._others, self._allow = other_flows(incident), allow
 
     def attack_share(self, matches: Sequence[Match]) -> str:
         flows = sum(len(sample.flows) for sample in self.samples)

@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.cohorts.schema import SAMPLE_FLOWS, packet_rate
-from firstseen.flows.schema import NO_PACKETS, NO_SIZES, SAME_SIZE, SECOND, join_records
-from firstseen.flows.state import STATE_NAMES, State
+from firstseen.flows.schema import NO_PACKETS, NO_SIZES, SAME_SIZE, SECOND
 from firstseen.incidents.incident import Incident, Vector
 
-_STRAYS = 0.03
 _RATE_TOLERANCE = 1.05
 _MANY_RECORDS = 8
 
@@ -17,9 +15,7 @@ _MANY_RECORDS = 8
 class VectorSample(NamedTuple):
     vector: Vector
     flows: np.ndarray
-    """The attack's own flows."""
-    signature: dict[str, list[float]]
-    """The vector's, if `flows` were narrowed down to it. Otherwise empty."""
+    """With a signature, only flows that have it."""
     is_even: bool
     """Whether the flows outside the sample are no heavier than those in it."""
 
@@ -68,45 +64,24 @@ def total_packets(vector: Vector) -> float:
 def _is_even(vector: Vector) -> bool:
     """The sample is drawn by flow, so it may miss one flow that carries much. The windows count them all."""
     flows, windows = vector.sample, vector.windows
-    if len(flows) < SAMPLE_FLOWS or not windows["flow_seconds"].sum():
+    if len(flows) < SAMPLE_FLOWS or vector.signature or not windows["flow_seconds"].sum():
         return True
     rates = observed_packets(flows) / np.maximum(flows["age"] - 1, 1)
     true_rate = windows["packets"].sum() / windows["flow_seconds"].sum()
     return bool(true_rate <= _RATE_TOLERANCE * max(rates.mean(), 1))
 
 
-def _fits(flows: np.ndarray, signature: dict[str, list[float]]) -> np.ndarray:
-    values = {"src_port": flows["src_port"], "dst_port": flows["dst_port"], "packet_size": mean_sizes(flows)}
-    fits = np.ones(len(flows), bool)
-    for trait in values.keys() & signature.keys():
-        least, greatest = signature[trait]
-        fits &= (values[trait] >= least) & (values[trait] <= greatest)
-    return fits
+def vector_samples(incident: Incident) -> list[VectorSample]:
+    return [VectorSample(vector, vector.sample, _is_even(vector)) for vector in incident.vectors]
 
 
-def _at_other_sensors(vector: Vector, flows: np.ndarray) -> np.ndarray:
-    """A part of an attack may enter through another router, and be too small there to be judged."""
-    state = STATE_NAMES.index(vector.state) if vector.state in STATE_NAMES else -1
-    alike = (flows["protocol"] == vector.protocol) & (flows["state"] == state) & (state != State.ESTABLISHED)
-    port = flows["src_port" if vector.port_is_source or state == State.ICMP else "dst_port"]
-    same_port = True if vector.port is None else port == vector.port
-    return alike & same_port & ~np.isin(flows["sensor"], vector.sample["sensor"])
+def other_flows(incident: Incident) -> np.ndarray:
+    """The bystanders, less those that an attacker sent in the attack's protocol.
 
-
-def split_samples(incident: Incident) -> tuple[list[VectorSample], np.ndarray]:
-    """Each vector's attack flows, and the target's other flows.
-
-    A cohort may hold the target's own users too. They are the flows outside its signature, provided that
-    the usual load can account for that many.
+    An attack's flows pass through states that do not alert, as a held connection is first an empty one.
     """
-    samples, others, users = [], incident.bystanders, []
-    for vector in incident.vectors:
-        elsewhere = _at_other_sensors(vector, others)
-        flows, others = join_records([vector.sample, others[elsewhere]]), others[~elsewhere]
-        fits, signature = _fits(flows, vector.signature), {}
-        usual_share = (incident.usual_pps or 0) / max(vector.peak_pps, 1)
-        if len(flows) and share_of(~fits, flows) <= min(_STRAYS + 2 * usual_share, 0.5):
-            users.append(flows[~fits])
-            flows, signature = flows[fits], vector.signature
-        samples.append(VectorSample(vector, flows, signature, _is_even(vector)))
-    return samples, join_records([others, *users])
+    sender = ["src_high", "src_low", "protocol"]
+    attackers = {key for vector in incident.vectors for key in vector.sample[sender].tolist()}
+    return incident.bystanders[
+        np.array([key not in attackers for key in incident.bystanders[sender].tolist()], bool)
+    ]

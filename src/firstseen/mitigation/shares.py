@@ -50,10 +50,9 @@ def _kinds_taken(match: Match, flows: np.ndarray, senders: list) -> np.ndarray:
             taken &= np.isin(flows[name], values)
     sizes = mean_sizes(flows)
     taken &= (sizes >= (match.min_length or 0)) & (sizes <= (match.max_length or np.inf))
-    # Flags that the sensor did not report might be any.
-    flags_fit = (_KINDS & match.flags_mask == match.flags_value) | (flows["marks"] & schema.NO_FLAGS != 0)[
-        :, None
-    ]
+    flags = _KINDS | (flows["src_flags"] & (0xFF ^ (SYN | ACK | RST)))[:, None]
+    unreported = flows["marks"] & schema.NO_FLAGS != 0  # They might be any.
+    flags_fit = (flags & match.flags_mask == match.flags_value) | unreported[:, None]
     kinds[:, :-1] = taken[:, None] & flags_fit
     kinds[:, -1] = taken & (not (match.flags_mask or any(values for _, values in ports)))
     return kinds

@@ -1,6 +1,5 @@
 """Files, folders and standard input to flow batches, whatever their format."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,7 @@ from firstseen.sources.logs.formats import find_reader
 from firstseen.sources.logs.rotation import sensor_name
 from firstseen.sources.reading import Reading
 from firstseen.sources.repeats import without_repeats
-from firstseen.sources.streams import Stream, open_stream
+from firstseen.sources.streams import Stream, is_regular_file, open_stream
 
 _BATCHES_AHEAD = 8
 _PASSED_OVER = " holds no capture or flow log of a known format, and was passed over"
@@ -61,7 +60,7 @@ def is_traffic(stream: Stream) -> bool:
 
 def _first_time(path: Path) -> int:
     """When a capture starts, so that rotated files are read in order whatever their names. 0 for others."""
-    if not os.path.isfile(path):
+    if not is_regular_file(path):
         return 0  # A pipe can be read only once.
     with suppress(InputError), open_stream(path) as stream:  # The scan will meet an error again, in its turn.
         blocks = read_frames(stream, Reading()) if is_capture(stream.head) else ()

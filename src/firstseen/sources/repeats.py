@@ -1,6 +1,5 @@
 """Finds files that repeat another's bytes, as a log does while it is being compressed."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from firstseen.errors import InputError
 from firstseen.sources.logs.rotation import sensor_name
 from firstseen.sources.reading import Reading
-from firstseen.sources.streams import Stream, open_stream
+from firstseen.sources.streams import Stream, is_regular_file, open_stream
 
 _OPENING_BYTES = 1 << 12
 _BLOCK_BYTES = 1 << 20
@@ -45,7 +44,7 @@ def without_repeats(paths: Sequence[Path], reading: Reading) -> list[Path]:
     """Only files that begin alike are compared, and then byte for byte."""
     alike: dict[bytes, list[_File]] = defaultdict(list)
     repeats = set()
-    for path in filter(os.path.isfile, paths if len(paths) > 1 else ()):
+    for path in filter(is_regular_file, paths if len(paths) > 1 else ()):
         with open_stream(path, is_named=False) as stream:
             file, opening = _File(path, stream.is_compressed), stream.head[:_OPENING_BYTES]
         kept = alike[sha256(opening).digest()] if opening else []

@@ -91,11 +91,19 @@ class Stream(io.RawIOBase):
         return filled
 
 
+def is_regular_file(path: Path) -> bool:
+    """False for a pipe, and for whatever cannot be looked at."""
+    try:
+        return path.is_file()
+    except OSError:
+        return False
+
+
 @contextmanager
 def open_stream(
     path: Path, on_progress: Callable[[int], None] = lambda count: None, is_named: bool = True
 ) -> Iterator[Stream]:
-    """The path `-` is standard input. A file that was not named, and cannot be opened, is a damaged stream."""
+    """The path `-` is standard input. A file that was not named, and will not open, is a damaged stream."""
     piped, refusal = str(path) == "-", None
     file: io.FileIO | io.BytesIO
     try:
