@@ -1,28 +1,31 @@
 """Incidents in the terminal: as a list, and one in full."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from firstseen.flows.addresses import to_address
 from firstseen.flows.community_id import community_id
 from firstseen.flows.schema import ICMP, ICMP6
 from firstseen.incidents.incident import Incident
+from firstseen.outputs.rates import peaks_by_step, with_silences
 from firstseen.outputs.terminal import (
     counted,
     make_table,
     out,
+    painter,
     paragraph,
     print_facts,
     printable,
     say,
-    say_pieces,
+    say_lines,
+    wrapper,
 )
-from firstseen.outputs.wording import period, scaled, sentence, some_of
+from firstseen.outputs.wording import DECIDERS, period, scaled, sentence, signature_text, some_of
 from firstseen.rows import UNKNOWN
 
 Summary = Mapping[str, Any]
@@ -33,55 +36,66 @@ _HEADERS = ("ID", "Severity", "Attack", "Target", "Packets/s", "Bits/s")
 _FIGURES = 4
 _SEVERITY_STYLES = {"low": "cyan", "medium": "yellow", "high": "bold red"}
 _BARS = "▁▂▃▄▅▆▇█"
+_SPARKLINE_WIDTH = 60
 
 
 def _attack_style(summary: Summary) -> str:
     return "bold magenta" if summary["attack"] == UNKNOWN else "bold"
 
 
-def _cells(it: Summary) -> list[str]:
-    cells = (
-        it["id"],
-        it["severity"],
-        it["attack"],
-        it["target"],
-        scaled(it["peak_pps"]),
-        scaled(it["peak_bps"]),
-    )
-    return [printable(cell) for cell in cells]
+def _columns(summaries: list[Summary]) -> list[list[str]]:
+    names = [[printable(it[field]) for it in summaries] for field in ("id", "severity", "attack", "target")]
+    return names + [[scaled(it[field]) for it in summaries] for field in ("peak_pps", "peak_bps")]
 
 
-def _print_row(cells: Iterable[str], widths: list[int], styles: Iterable[str]) -> None:
-    pieces = []
-    for number, (cell, width, style) in enumerate(zip(cells, widths, styles, strict=True)):
-        gap = " " * (width - cell_len(cell))
-        pieces.append(("  " * bool(number) + (cell + gap if number < _FIGURES else gap + cell), style))
-    say_pieces(pieces)
+def _padded(columns: list[list[str]], widths: list[int]) -> Iterator[tuple[str, ...]]:
+    """The rows. Figures stand to the right, and only names may hold wide letters."""
+    names = [
+        [cell.ljust(width) if cell.isascii() else set_cell_size(cell, width) for cell in column]
+        for column, width in zip(columns[:_FIGURES], widths, strict=False)
+    ]
+    figures = [
+        [cell.rjust(width) for cell in column]
+        for column, width in zip(columns[_FIGURES:], widths[_FIGURES:], strict=True)
+    ]
+    return zip(*names, *figures, strict=True)
+
+
+def _width(column: list[str]) -> int:
+    return max(map(len if "".join(column).isascii() else cell_len, column))
 
 
 def _circumstances(it: Summary) -> str:
-    states = [it["direction"], it["open"] and "still open", it.get("benign") and "called benign"]
-    return ", ".join(
-        filter(None, [period(it["start"], it["end"]), counted(it["packets"], "packet"), *states])
-    )
+    facts = [period(it["start"], it["end"]), counted(it["packets"], "packet"), it["direction"]]
+    if it["network"]:
+        facts.append(f"network {it['network']}")
+    if it["decided_by"] != "model":
+        facts.append(f"raised by {DECIDERS[it['decided_by']]}")
+    if it["open"]:
+        facts.append("stale" if it.get("stale") else "still open")
+    if it.get("benign"):
+        facts.append("called benign")
+    return ", ".join(filter(None, facts))
 
 
 def print_incidents(summaries: Iterable[Summary]) -> int:
     """A row for each, with its time and reasons beneath. Nothing is ever cut. Returns their number."""
     rest, widths, printed = iter(summaries), list(map(len, _HEADERS)), 0
+    paint = {style: painter(style) for style in ("bold", "bold magenta", "dim", *_SEVERITY_STYLES.values())}
     while some := list(islice(rest, 200)):
-        rows = list(map(_cells, some))
-        widths = [max(width, *map(cell_len, column)) for width, *column in zip(widths, *rows, strict=True)]
-        with out:
-            if not printed:
-                _print_row(_HEADERS, widths, ["bold"] * len(_HEADERS))
-            for it, cells in zip(some, rows, strict=True):
-                say()
-                _print_row(
-                    cells, widths, ["", _SEVERITY_STYLES[it["severity"]], _attack_style(it), "bold", "", ""]
-                )
-                paragraph(_circumstances(it), widths[0] + 2, "dim")
-                paragraph(sentence("; ".join(reason.rstrip(".") for reason in it["reasons"])), widths[0] + 2)
+        columns = _columns(some)
+        widths = list(map(max, widths, map(_width, columns)))
+        (header,) = _padded([[name] for name in _HEADERS], widths)
+        lines, wrap = [] if printed else [paint["bold"]("  ".join(header))], wrapper(indent=widths[0] + 2)
+        for it, (id, severity, attack, target, *rates) in zip(some, _padded(columns, widths), strict=True):
+            severity, attack = (
+                paint[_SEVERITY_STYLES[it["severity"]]](severity),
+                paint[_attack_style(it)](attack),
+            )
+            lines += ["", "  ".join([id, severity, attack, paint["bold"](target), *rates])]
+            lines += map(paint["dim"], wrap(_circumstances(it)))
+            lines += wrap(sentence("; ".join([reason.rstrip(".") for reason in it["reasons"]])))
+        say_lines(lines)
         printed += len(some)
     return printed
 
@@ -97,9 +111,11 @@ def incident_line(it: Summary) -> Text:
 
 
 def _sparkline(rates: np.ndarray) -> str:
-    if len(rates) < 3 or out.options.ascii_only:
+    if len(rates) < 2 or out.options.ascii_only:
         return ""
-    peaks = np.array([part.max() for part in np.array_split(rates[:, 1], min(len(rates), 60))])
+    first, last = rates[0, 0], rates[-1, 0] + 1
+    edges = np.linspace(first, last, min(int(last - first), _SPARKLINE_WIDTH) + 1)
+    peaks = peaks_by_step([with_silences(rates)], edges)[:, 0]
     return "".join(_BARS[round(peak / max(peaks.max(), 1e-9) * (len(_BARS) - 1))] for peak in peaks)
 
 
@@ -124,11 +140,15 @@ def print_incident(incident: Incident, summary: Summary) -> None:
         paragraph(sentence(reason), 2)
     say()
     sensors = [f"{name} ({scaled(rate)} packets/s)" for name, rate in incident.sensor_pps.items()]
+    signatures = [signature_text(vector.signature) for vector in incident.vectors if vector.signature]
     print_facts(
         [
             ("When", _circumstances(summary)),
             ("Peak", f"{scaled(incident.peak_pps)} packets/s, {scaled(incident.peak_bps, 'bit/s')}"),
+            ("Usual", incident.usual_pps is not None and f"{scaled(incident.usual_pps)} packets/s"),
             ("Rate", _sparkline(incident.rates)),
+            ("Raised by", DECIDERS[incident.decided_by]),
+            ("Signature", "; ".join(dict.fromkeys(signatures))),
             (
                 "In all",
                 f"{counted(incident.flows, incident.protocol + ' flow')}, {scaled(incident.bytes, 'B')}",

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -37,7 +36,9 @@ if not (out.is_terminal or err.is_terminal or "COLUMNS" in os.environ):
 
 def printable(text: object) -> str:
     """Names and wire data cannot move the cursor or add a line."""
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+    if (plain := str(text)).isprintable():
+        return plain
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), plain)
 
 
 def note(text: str, style: str = "dim") -> None:
@@ -52,19 +53,36 @@ def say(text: str = "", style: str = "") -> None:
 
 
 def say_pieces(pieces: Iterable[tuple[str, str]]) -> None:
-    """One line of texts, each with its style. Segments spare long lists the cost of layout."""
-    segments = [Segment(printable(text), out.get_style(style) if style else None) for text, style in pieces]
-    out.print(Segments([*segments, Segment.line()]), soft_wrap=True)
+    """One line of texts, each with its style."""
+    say_lines(["".join(painter(style)(printable(text)) for text, style in pieces)])
+
+
+def painter(style: str) -> Callable[[str], str]:
+    """Gives a function that adds the style's escape codes, if results go to a terminal that takes them."""
+    if not style or not out.color_system:
+        return str
+    found = out.get_style(style)
+    return (found.without_color if out.no_color else found).render
+
+
+def say_lines(lines: Iterable[str]) -> None:
+    """Lines that are already `printable` and painted. One segment spares a long list the cost of layout."""
+    out.print(Segments([Segment("\n".join([*lines, ""]))]), soft_wrap=True)
+
+
+def wrapper(indent: int = 0) -> Callable[[str], list[str]]:
+    """Gives a function that breaks a text into indented lines. It is ten times as fast as textwrap."""
+    width, margin = max(min(out.width, 100) - indent, 20), " " * indent
+    find_lines = re.compile(rf"\S.{{0,{width - 1}}}(?<! )(?= |$)|\S{{{width}}}").findall
+    return lambda text: [margin + line for line in find_lines(printable(text))]
 
 
 def paragraph(text: str, indent: int = 0, style: str = "") -> None:
-    width = max(min(out.width, 100) - indent, 20)
-    for line in textwrap.wrap(printable(text), width, break_on_hyphens=False) or [""]:
-        say(" " * indent + line, style)
+    say_lines(map(painter(style), wrapper(indent)(text) or [""]))
 
 
 def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'s' * (number != 1)}"
+    return f"{number:,.0f} {noun}{'' if number == 1 else 's'}"
 
 
 def make_table(*headers: str, right: Iterable[str] = ()) -> "Table":

@@ -3,17 +3,28 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+_PREFIXES = ("", "k", "M", "G", "T")
+
+DECIDERS = {
+    "model": "the model",
+    "history": "the target's history",
+    "ceiling": "a ceiling",
+    "packet": "malformed packets",
+}
+"""What raised an incident, by its `decided_by`."""
+
 
 def scaled(value: float, unit: str = "") -> str:
     """Three figures and an SI prefix: 9.7k, or with a unit 4.66 Mbit/s."""
-    value, prefixes = float(f"{value:.3g}"), ["", "k", "M", "G", "T"]
-    while value >= 1000 and len(prefixes) > 1:
-        value, prefixes = value / 1000, prefixes[1:]
-    return f"{value:g}{' ' * bool(unit)}{prefixes[0]}{unit}"
+    value, power = float(f"{value:.3g}"), 0
+    while value >= 1000 and power < len(_PREFIXES) - 1:
+        value, power = value / 1000, power + 1
+    return f"{value:g} {_PREFIXES[power]}{unit}" if unit else f"{value:g}{_PREFIXES[power]}"
 
 
 def clock(time: datetime | str) -> str:
-    return f"{datetime.fromisoformat(str(time)):%Y-%m-%d %H:%M:%S}"
+    """A text is in ISO 8601, whose first 19 letters reach to the second."""
+    return str(time)[:19].replace("T", " ")
 
 
 def duration(seconds: float) -> str:
@@ -36,3 +47,16 @@ def some_of(items: Sequence[object], shown: int = 3) -> str:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:].rstrip(".") + "."
+
+
+_TRAITS = {"src_port": "source port", "dst_port": "target port", "packet_size": "packet size"}
+
+
+def signature_text(signature: dict[str, list[float]]) -> str:
+    """Such as "source port 123, packet size 440 to 468"."""
+    parts = []
+    for trait, bounds in signature.items():
+        least, greatest = (f"{bound:.0f}" if bound >= 100 else f"{bound:.3g}" for bound in bounds)
+        values = least if least == greatest else f"{least} to {greatest}"
+        parts.append(f"{_TRAITS.get(trait, trait.replace('_', ' '))} {values}")
+    return ", ".join(parts)
