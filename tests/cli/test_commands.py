@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 from firstseen.app.workspace import Workspace
-from firstseen.cli.app import run
 from firstseen.cli.commands import COMMANDS, make_app
 from firstseen.simulation.demo import demo_captures
 from tests import samples
@@ -16,19 +15,6 @@ INCIDENT_FIELDS = (
     "id attack target protocol start end flows packets bytes peak_pps peak_bps sources top_sources"
 )
 INCIDENT_FIELDS += " top_ports sensors direction severity reasons filter"
-
-
-@pytest.fixture
-def firstseen(capfd, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def call(*words, status=0):
-        found = run(list(map(str, words)))
-        output = capfd.readouterr()
-        assert found == status, output.err
-        return output
-
-    return call
 
 
 def objects(output):

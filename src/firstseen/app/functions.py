@@ -29,12 +29,16 @@ def scan(
     path: Paths,
     *,
     model: str | Path | None = None,
+    config: str | Path | None = None,
+    target: str | None = None,
     own: str | Iterable[str] = (),
     since: Time = None,
     until: Time = None,
     sampling: Sampling = None,
 ) -> "list[Incident] | pl.DataFrame":
     """The incidents in captures or flow logs, by the built-in model or a model file.
+
+    `config` is a settings file, with named networks. `target` keeps only the incidents that overlap a prefix.
 
     For a table, which needs `model`, it gives a frame with each row's verdict, nearest and novelty.
     `Workspace.scan` uses what was taught, and records what it finds.
@@ -43,7 +47,7 @@ def scan(
     [('syn-flood', '192.0.2.10')]
     """
     scanner = Scanner(None, model, as_networks(own), make_reading(since, until, sampling))
-    outcome = scanner.scan(as_paths(path))
+    outcome = scanner.choose(config, target).scan(as_paths(path))
     warn_of_notes(scanner.reading)
     return outcome.result()
 

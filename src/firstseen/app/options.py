@@ -42,15 +42,16 @@ def as_time(given: str | datetime | None) -> datetime | None:
         raise InputError(f"{given!r} is not a time: write {forms}") from None
 
 
+def as_prefix(given: "str | Network") -> "Network":
+    try:
+        return ip_network(str(given).strip(), strict=False)
+    except ValueError:
+        raise InputError(f"{given!r} is not an address or a prefix such as 192.0.2.0/24") from None
+
+
 def as_networks(given: "str | Iterable[str | Network]") -> "list[Network]":
     texts = [given] if isinstance(given, str) else map(str, given)
-    networks = []
-    for text in " ".join(texts).replace(",", " ").split():
-        try:
-            networks.append(ip_network(text, strict=False))
-        except ValueError:
-            raise InputError(f"{text!r} is not an address or a prefix such as 192.0.2.0/24") from None
-    return networks
+    return [as_prefix(text) for text in " ".join(texts).replace(",", " ").split()]
 
 
 def parse_sampling(given: int | str | Iterable[str] | None) -> dict[str, int]:

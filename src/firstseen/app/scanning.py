@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from ipaddress import ip_network
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from firstseen.app.options import as_time, parse_sampling
+from firstseen.app.options import as_paths, as_prefix, as_time, parse_sampling
 from firstseen.detection.local import LocalKnowledge
 from firstseen.errors import InputError
 from firstseen.flows.addresses import Network
+from firstseen.flows.schema import FlowBatch
 from firstseen.incidents.incident import Incident
 from firstseen.openset import file
 from firstseen.openset.detector import Detector, Verdicts
@@ -31,7 +33,11 @@ from firstseen.workspace.versions import builtin
 if TYPE_CHECKING:
     import polars as pl
 
+    from firstseen.app.settings import Settings
+
 Columns = dict[str, np.ndarray]
+Tap = Callable[[Iterable[FlowBatch]], Iterable[FlowBatch]]
+"""Sees the flows on their way to the pipeline. On a cluster they never come by."""
 
 
 def make_reading(
@@ -49,9 +55,11 @@ def make_reading(
 class TrafficScan:
     incidents: list[Incident]
     pipeline: Pipeline
+    elsewhere: list[Incident] = field(default_factory=list)
+    """The incidents outside the scan's target. They are recorded too, so that no attack is forgotten."""
 
     def record(self, store: Store) -> None:
-        self.incidents = store.incidents.record(self.incidents)
+        self.incidents = store.incidents.record(self.incidents + self.elsewhere)[: len(self.incidents)]
 
     def unknown_count(self) -> int:
         return sum(incident.attack == UNKNOWN for incident in self.incidents)
@@ -93,6 +101,20 @@ class Scanner:
     on_verdicts: Callable[[Columns], None] | None = None
     cluster: str | None = None
     """The address of a Dask scheduler."""
+    settings: "Settings | None" = None
+    """Their own networks and sampling rates add to those given here. A table is scanned without them."""
+    target: Network | None = None
+    """All traffic is judged as ever, but only the incidents that overlap this are given."""
+    taps: list[Tap] = field(default_factory=list)
+
+    def choose(self, config: str | Path | None, target: str | None) -> Self:
+        """Takes a settings file and a target, as people give them."""
+        if config is not None:
+            from firstseen.app.settings import load_settings  # Importing pydantic slows a small scan.
+
+            self.settings = load_settings(as_paths(config)[0])
+        self.target = None if target is None else as_prefix(target)
+        return self
 
     def scan(self, paths: Sequence[Path]) -> TrafficScan | TableScan:
         if self.cluster is not None:
@@ -109,7 +131,11 @@ class Scanner:
     def pipeline(self) -> Pipeline:
         name, detector = self._models(traffic=True)[0]
         self.on_model(name)
-        local = self.store.local(self.own) if self.store else LocalKnowledge(list(self.own))
+        own, networks = list(self.own), []
+        if self.settings:
+            own, networks = own + self.settings.own, self.settings.named_networks()
+            self.reading.sampling = self.settings.sampling | self.reading.sampling
+        local = self.store.local(own, networks) if self.store else LocalKnowledge(own, networks=networks)
         return Pipeline(detector, self.reading.sensors, local, self.on_verdicts)
 
     def _models(self, traffic: bool) -> list[tuple[str, Detector]]:
@@ -127,9 +153,18 @@ class Scanner:
         schemas = [schema for schema in self.store.models.schemas() if (schema == TRAFFIC) == traffic]
         return [(str(version), detector) for version, detector in map(self.store.models.active, schemas)]
 
-    def _scan_traffic(self, batches: Iterable) -> TrafficScan:
+    def _scan_traffic(self, batches: Iterable[FlowBatch]) -> TrafficScan:
         pipeline = self.pipeline()
-        return TrafficScan(run(pipeline, batches), pipeline)
+        for tap in self.taps:
+            batches = tap(batches)
+        return self._outcome(run(pipeline, batches), pipeline)
+
+    def _outcome(self, incidents: list[Incident], pipeline: Pipeline) -> TrafficScan:
+        scan = TrafficScan([], pipeline)
+        for incident in incidents:
+            is_wanted = not self.target or self.target.overlaps(ip_network(incident.target))
+            (scan.incidents if is_wanted else scan.elsewhere).append(incident)
+        return scan
 
     def _scan_on_cluster(self, address: str, paths: Sequence[Path]) -> TrafficScan:
         from firstseen.cluster.connection import connect
@@ -139,7 +174,7 @@ class Scanner:
             raise InputError("--cluster is for captures and flow logs, and the input is a table")
         pipeline = self.pipeline()
         with connect(address) as cluster:
-            return TrafficScan(run_on(cluster, pipeline, paths, self.reading), pipeline)
+            return self._outcome(run_on(cluster, pipeline, paths, self.reading), pipeline)
 
     def _scan_tables(self, inputs: Sequence[Path | Stream]) -> TableScan:
         from firstseen.sources.tables.read import read_into
@@ -149,9 +184,10 @@ class Scanner:
             or self.reading.until is not None
             or self.reading.sampling
             or self.own
+            or self.target
         ):
             raise InputError(
-                "--since, --until, --sampling and --own are for traffic, and the input is a table"
+                "--since, --until, --sampling, --own and --target are for traffic, and the input is a table"
             )
         models = {detector.schema: (name, detector) for name, detector in self._models(traffic=False)}
         if not models:

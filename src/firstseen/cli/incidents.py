@@ -1,15 +1,18 @@
 """firstseen incidents"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
 from firstseen.app.options import as_time
 from firstseen.app.workspace import Workspace
-from firstseen.cli.options import Flag, Since, Until, WorkspaceOption
+from firstseen.cli.options import Config, Flag, Since, Until, WorkspaceOption, protect_inputs
 from firstseen.cli.reporting import announce
+from firstseen.errors import InputError
+from firstseen.outputs.incident_csv import print_incident_csv
 from firstseen.outputs.incidents import print_incident, print_incidents
 from firstseen.outputs.json_lines import print_json
 from firstseen.outputs.terminal import note, say
@@ -24,9 +27,14 @@ def incidents(
     until: Until = None,
     target: Annotated[str | None, Parameter(metavar="PREFIX")] = None,
     attack: Annotated[str | None, Parameter(metavar="NAME")] = None,
+    severity: Literal["low", "medium", "high"] | None = None,
+    network: Annotated[str | None, Parameter(metavar="NAME")] = None,
     open: Flag = False,
     limit: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=10**9))] = None,
-    format: Literal["table", "json", "eve"] = "table",
+    format: Literal["table", "json", "eve", "csv"] = "table",
+    report: Path | None = None,
+    rules: Flag = False,
+    config: Config = None,
     workspace: WorkspaceOption = None,
 ) -> None:
     """List recorded incidents, newest first, or show one.
@@ -41,34 +49,72 @@ def incidents(
         Only those at this address or prefix.
     attack
         Only those with this name, such as unknown.
+    severity
+        Only those of this severity.
+    network
+        Only those in this named network.
     open
         Only those that are still going on.
     limit
         At most this many.
     format
-        json prints one incident a line; eve prints Suricata's alert events.
+        json prints one incident a line; eve prints Suricata's alert events; csv is for a spreadsheet.
+    report
+        Write them as one offline HTML page instead. With an id, a target or a network, it holds nothing about
+        anyone else, and can go to that customer.
+    rules
+        Put firewall rules in the report.
     """
-    where = IncidentFilter(as_time(since), as_time(until), target, open or None, attack)
+    if "" in (id, target, network):  # An unset shell variable must not widen a customer's report to everyone.
+        raise InputError("the id, target or network is empty")
+    where = IncidentFilter(
+        as_time(since), as_time(until), target, open or None, attack, severity, network=network
+    )
     list(where.conditions())  # Refuses a bad filter before anything is printed.
+    protect_inputs([config] if config else [], report)
     with Workspace(workspace) as store:
+        if report:
+            from firstseen.app.reports import recorded_report
+            from firstseen.app.settings import load_settings
+            from firstseen.outputs.report import save_report
+
+            save_report(report, recorded_report(store, load_settings(config), where, id, limit, rules))
+            announce(store)
+            note(f"Wrote {report}")
+            return
         found: Iterable[Summary] = (
             [store.incidents.summary(id)] if id else islice(store.incidents.each(where), limit)
         )
         announce(store)
-        if format == "eve":
-            from firstseen.outputs.eve import eve_event
+        if format == "table":
+            found = _marked_stale(store, found)
+        _print(store, found, format, in_full=bool(id))
 
-            print_json(eve_event(store.incidents.get(summary["id"])) for summary in found)
-        elif format == "json":
-            print_json(found)
-        elif id:
-            incident = store.incidents.get(id)
-            print_incident(incident, *found)
-            note("")
-            note(f"For a firewall: firstseen rules {incident.id} --format nftables")
-        elif not print_incidents(found):
-            say(
-                "No incidents match."
-                if store.incidents.count()
-                else "No incidents. `firstseen scan` records them."
-            )
+
+def _marked_stale(store: Workspace, found: Iterable[Summary]) -> Iterator[Summary]:
+    from firstseen.service.health import stale_ids
+
+    stale = stale_ids(store)
+    return (summary | {"stale": True} if summary["id"] in stale else summary for summary in found)
+
+
+def _print(store: Workspace, found: Iterable[Summary], format: str, in_full: bool) -> None:
+    if format == "eve":
+        from firstseen.outputs.eve import eve_event
+
+        print_json(eve_event(store.incidents.get(summary["id"])) for summary in found)
+    elif format == "json":
+        print_json(found)
+    elif format == "csv":
+        print_incident_csv(found)
+    elif in_full:
+        (summary,) = found
+        print_incident(store.incidents.get(summary["id"]), summary)
+        note("")
+        note(f"For a firewall: firstseen rules {summary['id']} --format nftables")
+    elif not print_incidents(found):
+        say(
+            "No incidents match."
+            if store.incidents.count()
+            else "No incidents. `firstseen scan` records them."
+        )

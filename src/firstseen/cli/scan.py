@@ -1,25 +1,42 @@
 """firstseen scan"""
 
 import os
+import shlex
 from collections import Counter
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
+from cyclopts import Parameter
+
+from firstseen.app.busiest import Busiest
+from firstseen.app.extent import Extent
 from firstseen.app.options import as_networks
 from firstseen.app.scanning import Scanner, TableScan, TrafficScan, make_reading
 from firstseen.app.workspace import Workspace
 from firstseen.cli.cluster_option import ClusterOption
-from firstseen.cli.options import Flag, Inputs, Own, Sampling, Since, Until, WorkspaceOption, protect_inputs
+from firstseen.cli.options import (
+    Config,
+    Flag,
+    Inputs,
+    Own,
+    Sampling,
+    Since,
+    Until,
+    WorkspaceOption,
+    protect_inputs,
+)
 from firstseen.cli.reporting import account, announce, showing_progress
 from firstseen.errors import InputError
 from firstseen.outputs.csv_files import csv_writer
 from firstseen.outputs.incidents import print_incidents
 from firstseen.outputs.json_lines import print_json
+from firstseen.outputs.teaching import print_busiest
 from firstseen.outputs.terminal import counted, make_table, note, out, printable, say
 from firstseen.rows import UNKNOWN
 from firstseen.workspace.location import Location, locate
 
+_BUSIEST_SHOWN = 5
 _VERDICT_COLUMNS = ("verdict", "nearest", "novelty")
 
 
@@ -30,12 +47,15 @@ def scan(
     format: Literal["table", "json", "eve"] = "table",
     verdicts: Path | None = None,
     report: Path | None = None,
+    rules: Flag = False,
+    target: Annotated[str | None, Parameter(metavar="PREFIX")] = None,
     model: Path | None = None,
     no_record: Flag = False,
     own: Own = None,
     since: Since = None,
     until: Until = None,
     sampling: Sampling = None,
+    config: Config = None,
     cluster: ClusterOption = None,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -53,18 +73,32 @@ def scan(
         Write the verdict on each cohort or table row to this CSV file.
     report
         Write the incidents as one offline HTML page.
+    rules
+        Put firewall rules in a target's report. Without --target, the report always has them.
+    target
+        Show only the incidents at this address or prefix. Its report can go to the customer who has it.
     model
         Use this model file instead of the workspace's active model.
     no_record
         Leave the workspace as it is.
     """
-    protect_inputs([*inputs, *filter(None, [model])], verdicts, report)
+    protect_inputs([*inputs, *filter(None, [model, config])], verdicts, report)
     scanner = Scanner(None, model, as_networks(own or ()), make_reading(since, until, sampling))
+    scanner.choose(config, target)
     scanner.cluster, location = cluster, locate(workspace)
+    extent, busiest = Extent(scanner.target), Busiest()
+    if report or target:
+        scanner.taps.append(extent.measuring)
+    if format == "table" and not target:
+        scanner.taps.append(busiest.counting)
     record = not no_record and _may_record(location)
     with ExitStack() as stack:
         store = stack.enter_context(Workspace(location)) if record or location.exists else None
         scanner.store, scanner.on_model = store, lambda name: announce(store, name)
+        if store and record and not model and store.models.should_move():
+            from firstseen.cli.learn import move_lessons
+
+            move_lessons(store)
         outcome = None
         try:
             with csv_writer(verdicts, _VERDICT_COLUMNS) if verdicts else nullcontext() as scanner.on_verdicts:
@@ -72,13 +106,30 @@ def scan(
                 if store and record:
                     outcome.record(store)
             if report and isinstance(outcome, TrafficScan):
-                from firstseen.outputs.report import write_report
+                from firstseen.app.reports import write_scan_report
 
-                write_report(report, outcome.incidents)
+                write_scan_report(report, outcome, scanner, inputs, extent, rules)
         finally:  # A full disk must not hide an attack.
             if outcome and str(verdicts) != "-":
                 print_outcome(outcome, format)
+        if target and extent.first is None and cluster is None:
+            note(f"The input holds no traffic to or from {target}.", "yellow")
+        elif (
+            isinstance(outcome, TrafficScan)
+            and not outcome.incidents
+            and format == "table"
+            and str(verdicts) != "-"
+        ):
+            _point_onward(target, busiest, inputs)
         _conclude(scanner, outcome, record and format == "table")
+
+
+def _point_onward(target: str | None, busiest: Busiest, inputs: list[Path]) -> None:
+    """The input may hold an attack that was missed."""
+    if target:
+        note(f"To look closer: {shlex.join(['firstseen', 'explain', *map(str, inputs), '--target', target])}")
+    else:
+        print_busiest(busiest.targets(_BUSIEST_SHOWN), inputs)
 
 
 def _may_record(location: Location) -> bool:
@@ -139,8 +190,7 @@ def _conclude(scanner: Scanner, outcome: TrafficScan | TableScan, with_hint: boo
         scanner.reading.rows, scanner.reading.files = len(outcome.table), len(outcome.table.inputs)
         account(scanner.reading)
     else:
-        account(
-            scanner.reading,
-            f"found {counted(len(outcome.incidents), 'incident')}",
-            dropped=outcome.pipeline.dropped,
-        )
+        found = f"found {counted(len(outcome.incidents), 'incident')}"
+        if outcome.elsewhere:
+            found += f", and {len(outcome.elsewhere):,} at other targets"
+        account(scanner.reading, found, dropped=outcome.pipeline.dropped)

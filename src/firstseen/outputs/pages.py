@@ -8,14 +8,22 @@ from typing import Any
 import numpy as np
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from firstseen.cohorts.services import REFLECTOR_NAMES
 from firstseen.flows.addresses import Network, protocol_name, to_address
-from firstseen.flows.schema import ICMP, ICMP6, SCTP, TCP, UDP, FlowRecord
+from firstseen.flows.schema import SCTP, TCP, UDP, FlowRecord
 from firstseen.flows.state import STATE_NAMES
 from firstseen.incidents.incident import Incident, to_datetime
 from firstseen.mitigation.formats import RULE_FORMATS, format_rules
 from firstseen.mitigation.plan import plan_rules
-from firstseen.outputs.wording import clock, duration, scaled
+from firstseen.outputs.rates import with_silences
+from firstseen.outputs.terminal import counted
+from firstseen.outputs.wording import (
+    DECIDERS,
+    clock,
+    duration,
+    scaled,
+    signature_text,
+)
+from firstseen.workspace.vector_words import vector_words
 
 ASSETS = Path(__file__).with_name("assets")
 SHOWN_FLOWS = 12
@@ -24,15 +32,6 @@ SHOWN_FLOWS = 12
 def _lasted(summary: dict[str, Any]) -> str:
     start, end = (datetime.fromisoformat(summary[name]) for name in ("start", "end"))
     return duration((end - start).total_seconds())
-
-
-def port_text(protocol: int, port: int | None, is_source: bool) -> str:
-    if port is None:
-        return "any port"
-    if protocol in (ICMP, ICMP6):
-        return f"type {port}"
-    service = REFLECTOR_NAMES.get(port) if protocol == UDP else None
-    return f"{'from' if is_source else 'to'} port {port}" + (f" ({service})" if service else "")
 
 
 def environment(*packages: str) -> Environment:
@@ -45,12 +44,12 @@ def environment(*packages: str) -> Environment:
         "number": "{:,.0f}".format,
         "duration": duration,
         "time": clock,
-        "protocol": lambda number: protocol_name(number).upper(),
+        "counted": counted,
+        "signature": signature_text,
+        "vector": vector_words,
+        "decider": lambda name: DECIDERS.get(name, name),
     }
-    pages.globals |= {
-        "lasted": _lasted,
-        "port_text": port_text,
-    }
+    pages.globals["lasted"] = _lasted
     return pages
 
 
@@ -75,32 +74,23 @@ def sample_flows(incident: Incident, limit: int | None = None) -> list[dict[str,
 
 
 def rate_chart(rates: np.ndarray) -> dict[str, Any]:
-    """From rows of seconds since 1970, packets/s and bits/s, in the form that charts.js draws."""
+    """From rows of seconds since 1970, packets/s and bits/s, in the form that pages.js draws."""
     columns = [
         [None if np.isnan(value) else round(value, 1) for value in column] for column in rates.T.tolist()
     ]
     return {"kind": "rates", "data": columns}
 
 
-def _from_and_to_zero(rates: np.ndarray) -> np.ndarray:
-    """The steps that hold nothing are not stored, and a chart must not bridge them."""
-    if not len(rates):
-        return np.zeros((0, 3))
-    times = rates[:, 0]
-    step = np.diff(times).min() if len(times) > 1 else 1
-    silent = np.setdiff1d(np.concatenate([times - step, times + step]), times)
-    filled = np.concatenate([rates, np.column_stack([silent, np.zeros((len(silent), 2))])])
-    return filled[np.argsort(filled[:, 0])]
-
-
-def incident_view(incident: Incident, allow: Sequence[Network] = ()) -> dict[str, Any]:
-    plan = plan_rules(incident, allow)
-    rates = _from_and_to_zero(incident.rates)
+def incident_view(
+    incident: Incident, allow: Sequence[Network] = (), with_rules: bool = True
+) -> dict[str, Any]:
+    plan = plan_rules(incident, allow) if with_rules else None
+    rates = with_silences(incident.rates)
     return incident.summary() | {
         "vectors": incident.vectors,
         "chart": rate_chart(rates[:-1] if incident.open else rates),
         "sample": sample_flows(incident, SHOWN_FLOWS),
         "plan": plan,
-        "rules": {name: format_rules(plan, name) for name in RULE_FORMATS},
+        "rules": {name: format_rules(plan, name) for name in RULE_FORMATS} if plan else {},
         "benign": False,
     }

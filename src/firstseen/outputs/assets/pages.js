@@ -11,7 +11,22 @@ function colour(element, name, opacity = 1) {
   return `rgba(${red}, ${green}, ${blue}, ${opacity})`;
 }
 
-function chartOptions(element, kind, data) {
+// A chart that `selects` tells its page of the stretch that was dragged over, and shades the one chosen.
+function allowSelection(element, options, chosen) {
+  const tell = (plot) => {
+    const { left, width } = plot.select;
+    const detail = [left, left + width].map((at) => plot.posToVal(at, "x"));
+    if (width > 2) element.dispatchEvent(new CustomEvent("stretch", { bubbles: true, detail }));
+  };
+  const shade = (plot) => {
+    const [left, right] = chosen.map((time) => Math.min(Math.max(plot.valToPos(time, "x"), 0), plot.over.clientWidth));
+    plot.setSelect({ left, width: right - left, top: 0, height: plot.over.clientHeight }, false);
+  };
+  options.cursor.drag = { x: true, setScale: false };
+  options.hooks = { setSelect: [tell], draw: chosen ? [shade] : [] };
+}
+
+function chartOptions(element, { kind, data, selects, chosen }) {
   const axis = { stroke: colour(element, "faint"), font: "12px Inter, system-ui, sans-serif", ticks: { show: false } };
   const grid = { stroke: colour(element, "line"), width: 1 };
   const amounts = { ...axis, grid, size: 46, values: (_, ticks) => ticks.map(si) };
@@ -35,9 +50,13 @@ function chartOptions(element, kind, data) {
   };
   if (kind === "rates") {
     options.series.push(
-      series("packets/s", "accent", { width: 2, points: { show: data[1].filter((value) => value != null).length < 2 }, fill: colour(element, "accent", 0.12) }),
+      series("packets/s", "accent", { width: 2, points: { show: data[1].filter((value) => value != null).length < 10 && !data[1].includes(0) }, fill: colour(element, "accent", 0.12) }),
       series("bit/s", "second", { width: 1.5, dash: [5, 4], scale: "bits" }),
     );
+    if (data.length > 3) {
+      options.series.push(series("usual packets/s", "good", { width: 1, fill: colour(element, "good", 0.1) }));
+    }
+    if (selects) allowSelection(element, options, chosen);
     options.axes.push({ ...amounts, scale: "bits", side: 1, grid: { show: false }, stroke: colour(element, "second") });
     options.axes[1].stroke = colour(element, "accent");
     return options;
@@ -62,8 +81,8 @@ function drawCharts(again = false) {
   }
   for (const element of document.querySelectorAll("[data-chart]")) {
     if (charts.has(element)) continue;
-    const { kind, data } = JSON.parse(element.dataset.chart);
-    const plot = new uPlot(chartOptions(element, kind, data), data, element);
+    const chart = JSON.parse(element.dataset.chart);
+    const plot = new uPlot(chartOptions(element, chart), chart.data, element);
     charts.set(element, { plot, source: element.dataset.chart });
   }
 }
