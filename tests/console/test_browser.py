@@ -2,16 +2,24 @@
 
 import lzma
 import re
+from dataclasses import replace
+from urllib.parse import urljoin
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from firstseen.app.workspace import Workspace
+from firstseen.incidents.match import Match
 from firstseen.outputs.report import write_report
 from firstseen.simulation.demo import demo_captures
 from tests.workspaces import make_incident
 
 MARKUP = '<img src=x onerror="alert(1)">'
+LINES_OF_EACH = """elements => elements.map(element => {
+    const range = document.createRange();
+    range.selectNodeContents(element);
+    return range.getClientRects().length;
+})"""
 expect.set_options(timeout=240_000)
 
 
@@ -45,7 +53,9 @@ def press(page, name):
 
 
 def fits_the_screen(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    """Nothing has to be scrolled sideways: not the page, its tabs or a table."""
+    boxes = page.locator("html, nav, .scroll")
+    return boxes.evaluate_all("boxes => boxes.every(box => box.scrollWidth <= box.clientWidth)")
 
 
 def test_from_an_unknown_incident_to_a_name_and_back(page, console, start_watch):
@@ -99,16 +109,18 @@ def test_on_a_narrow_screen_benign_and_dismiss_work_and_every_page_fits(page, co
         (candidate,) = workspace.discover()
         page.goto(f"{console(workspace).base_url}/login#token=sesame")
         expect(page).to_have_url(re.compile(r":\d+/$"))
-        for name in ("Overview", "Models", "Candidates"):
+        for name in ("Overview", "Targets", "Models", "Candidates"):
             go(page, name)
             assert fits_the_screen(page), name
         page.locator(".candidate a").click()
         assert fits_the_screen(page)
         press(page, "Dismiss")
         expect(page.get_by_text("Nothing to review")).to_be_visible()
+        press(page, "Restore")
+        expect(page.locator(".candidate")).to_have_count(1)
 
         go(page, "Incidents")
-        page.get_by_label("Target").fill("203.0.113.0/24")
+        page.get_by_role("textbox", name="Target").fill("203.0.113.0/24")
         press(page, "Filter")
         expect(page.locator("tbody tr")).to_have_count(1)
         page.locator("tbody a").click()
@@ -119,6 +131,78 @@ def test_on_a_narrow_screen_benign_and_dismiss_work_and_every_page_fits(page, co
         assert fits_the_screen(page)
         press(page, "Remove")
         expect(page.get_by_text("No exceptions")).to_be_visible()
+
+
+def signed_in(page, console, workspace, path="/", **settings):
+    page.goto(f"{console(workspace, **settings).base_url}{path}")
+    page.keyboard.type("sesame\n")
+
+
+def test_an_incidents_page_follows_as_it_grows_joins_another_and_closes(page, console):
+    def report(id, sensor, ports, seconds, open):
+        matches = [Match(17, src_ports=ports)]
+        incident = make_incident(id, sensor=sensor, seconds=seconds, open=open, matches=matches)
+        workspace.incidents.record([replace(incident, top_ports=list(ports), sources=100 * seconds)])
+
+    with Workspace() as workspace:
+        report("0000000a", "east", (500,), 10, open=True)
+        signed_in(page, console, workspace, "/incidents/0000000a")
+        page.get_by_text("pcap filter").click()
+        page.get_by_label("Name of the attack").fill("half-typed")
+        page.get_by_role("heading", level=1).click()
+
+        report("0000000a", "east", (500, 4500), 20, open=True)
+        expect(page.get_by_label("Top ports")).to_contain_text("4500")
+        expect(page.get_by_text("Top sources, of 2,000")).to_be_visible()
+        press(page, "Copy")
+        assert "src port 4500" in page.evaluate("navigator.clipboard.readText()")
+
+        report("0000000b", "west", (500, 4500), 30, open=True)
+        expect(page.get_by_text("west")).to_be_visible()
+        expect(page.get_by_label("Name of the attack")).to_have_value("half-typed")
+        page.goto(page.url.replace("0000000a", "0000000b"))
+        expect(page.get_by_text("0000000b has joined 0000000a")).to_be_visible()
+
+        report("0000000a", "east", (500, 4500), 40, open=False)
+        report("0000000b", "west", (500, 4500), 40, open=False)
+        expect(page.locator(".title .state")).to_have_text("closed")
+        expect(page.get_by_text("40,000 packets in all")).to_be_visible()
+        expect(page.locator(".chart canvas")).to_be_visible()
+
+
+def test_a_filter_lasts_through_signing_in_paging_and_a_visit_to_an_incident(page, console):
+    names = ("syn-flood", "dns-amplification")
+    with Workspace() as workspace:
+        workspace.incidents.record(
+            [make_incident(f"{n:08x}", at=99 * n, attack=names[n % 2]) for n in range(110)]
+        )
+        signed_in(page, console, workspace, "/incidents?attack=syn&severity=medium")
+        page.get_by_role("link", name="Older").click()
+        expect(page.locator("tbody tr")).to_have_count(5)
+        page.locator("tbody a").first.click()
+        page.get_by_role("link", name="← Incidents").click()
+        expect(page.locator("tbody tr")).to_have_count(5)
+        expect(page.get_by_label("Severity")).to_have_value("medium")
+
+        page.get_by_label("Attack").fill("dns")
+        press(page, "Filter")
+        expect(page.locator("tbody tr").first).to_contain_text("dns")
+        page.go_back()
+        expect(page.locator("tbody tr").first).to_contain_text("syn")
+        expect(page.get_by_label("Attack")).to_have_value("syn")
+
+
+def test_a_phone_shows_a_long_address_whole_with_every_column(page, console):
+    address = "2001:db8:1234:5678:9abc:def0:1234:5678"
+    page.set_viewport_size({"width": 360, "height": 700})
+    with Workspace() as workspace:
+        workspace.incidents.record([make_incident(target=address, top_sources=[address], sources=4321)])
+        signed_in(page, console, workspace, "/incidents")
+        expect(page.get_by_text("4,321")).to_be_visible()
+        for path in ("/", "/incidents", "/incidents/0000000a", f"/targets/{address}"):
+            page.goto(urljoin(page.url, path))
+            assert fits_the_screen(page), path
+            assert set(page.get_by_text(address, exact=True).evaluate_all(LINES_OF_EACH)) == {1}, path
 
 
 def test_the_report_draws_its_charts_offline_and_keeps_names_as_text(page, tmp_path):

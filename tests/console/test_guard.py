@@ -3,7 +3,7 @@ import re
 import pytest
 
 from firstseen.app.workspace import Workspace
-from firstseen.console import action_routes, api_routes, page_routes
+from firstseen.console.app import ROUTES
 from firstseen.service.token import find_token
 
 BEARER = {"Authorization": "Bearer sesame"}
@@ -21,7 +21,7 @@ def sign_in(client):
 
 
 def every_route(app):
-    routers = (app, action_routes.router, api_routes.router, page_routes.router)
+    routers = (app, *(routes.router for routes in ROUTES))
     routes = [route for router in routers for route in router.routes if getattr(route, "methods", None)]
     return {(method, re.sub(r"\{\w+\}", "0", route.path)) for route in routes for method in route.methods}
 

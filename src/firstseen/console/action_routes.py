@@ -3,21 +3,19 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request
-from fastapi.responses import RedirectResponse, Response
+from fastapi.responses import Response
+from pydantic import BaseModel
 
-from firstseen.console.desk import AtDesk
+from firstseen.console.context import WithContext
 from firstseen.console.jobs import Job
-from firstseen.console.rendering import render
+from firstseen.console.rendering import redirect, render
 from firstseen.rows import BENIGN
 from firstseen.workspace.database import NotFoundError
+from firstseen.workspace.watches import WatchStore
 
 router = APIRouter(include_in_schema=False)
 
 Text = Annotated[str, Form()]
-
-
-def _go(path: str) -> Response:
-    return RedirectResponse(path, 303)
 
 
 @router.get("/login")
@@ -28,7 +26,7 @@ def show_login(request: Request) -> Response:
 @router.post("/login")
 def log_in(request: Request, token: Text = "", then: Text = "/") -> Response:
     # The redirect quotes a backslash, so only a second slash could lead to another site.
-    response = _go("/" + then.lstrip("/"))
+    response = redirect("/" + then.lstrip("/"))
     if request.app.state.guard.log_in(request, token, response):
         return response
     return render(request, "login.html", 401, then=then, wrong=True)
@@ -36,52 +34,79 @@ def log_in(request: Request, token: Text = "", then: Text = "/") -> Response:
 
 @router.post("/logout")
 def log_out(request: Request) -> Response:
-    response = _go("/login")
+    response = redirect("/login")
     request.app.state.guard.log_out(request, response)
     return response
 
 
 @router.post("/discover")
-def discover(desk: AtDesk) -> Response:
-    return _go(f"/jobs/{desk.jobs.start(Job('Looking for new kinds'), desk.workspace.discover).id}")
+def discover(context: WithContext) -> Response:
+    return redirect(
+        f"/jobs/{context.jobs.start(Job('Looking for new kinds'), context.workspace.discover).id}"
+    )
+
+
+class LessonForm(BaseModel):
+    """A candidate or an incident by its id, or else a stretch of a target's recent traffic."""
+
+    id: str = ""
+    target: str = ""
+    since: str = ""
+    until: str = ""
+    vector: str = ""
+    name: str = ""
+    benign: bool = False
 
 
 @router.post("/learn")
-def learn(desk: AtDesk, id: Text, name: Text = "", benign: Annotated[bool, Form()] = False) -> Response:
-    job = Job(f"Teaching {id} as {BENIGN if benign else name}", id, name)
+def learn(context: WithContext, form: Annotated[LessonForm, Form()]) -> Response:
+    subject = form.model_dump(exclude={"name", "benign"}, exclude_defaults=True)
+    name = None if form.benign else form.name
+    job = Job(f"Teaching {form.target or form.id} as {BENIGN if form.benign else name}", subject, name or "")
 
     def work() -> object:
-        return desk.workspace.learn(id, None if benign else name, benign=benign, progress=job.report)
+        if not form.target:
+            return context.workspace.learn(form.id, name, benign=form.benign, progress=job.report)
+        return context.workspace.learn_recent(
+            form.target, form.since, form.until, name,
+            benign=form.benign, vector=form.vector or None, progress=job.report,
+        )  # fmt: skip
 
-    return _go(f"/jobs/{desk.jobs.start(job, work).id}")
+    return redirect(f"/jobs/{context.jobs.start(job, work).id}")
 
 
 @router.get("/jobs/{id}")
-def show_job(desk: AtDesk, request: Request, id: str) -> Response:
-    if (job := desk.jobs.by_id.get(id)) is None:
+def show_job(context: WithContext, request: Request, id: str) -> Response:
+    if (job := context.jobs.by_id.get(id)) is None:
         raise NotFoundError("this job is no longer known; what it taught is under Models or Exceptions")
     finished = job.finished
     if finished and "hx-request" in request.headers:
         return Response(status_code=204, headers={"HX-Refresh": "true"})
     if finished and not job.subject and not job.error:
-        return _go("/candidates")
+        return redirect("/candidates")
     check = getattr(job.error or job.result, "check", None)
     return render(request, "job.html", job=job, finished=finished, check=check and vars(check))
 
 
 @router.post("/candidates/{id}/dismiss")
-def dismiss(desk: AtDesk, id: str) -> Response:
-    desk.workspace.candidates.dismiss(id)
-    return _go("/candidates")
+def dismiss(context: WithContext, id: str) -> Response:
+    context.workspace.candidates.dismiss(id)
+    return redirect("/candidates")
+
+
+@router.post("/candidates/{id}/restore")
+def restore(context: WithContext, id: str) -> Response:
+    context.workspace.candidates.restore(id)
+    return redirect("/candidates")
+
+
+@router.post("/watches/forget")
+def forget_watch(context: WithContext, name: Annotated[str, Form(pattern=r"^[^\x00]*$")]) -> Response:
+    WatchStore(context.workspace.database).forget(name)
+    return redirect("/#sensors")
 
 
 @router.post("/models/{version}/use")
-def use_model(desk: AtDesk, version: int) -> Response:
-    desk.workspace.models.use(version)
-    return _go("/models")
-
-
-@router.post("/exceptions/{id}/remove")
-def remove_exception(desk: AtDesk, id: str) -> Response:
-    desk.workspace.exceptions.remove(id)
-    return _go("/exceptions")
+def use_model(context: WithContext, version: int) -> Response:
+    context.workspace.models.use(version)
+    return redirect("/models")

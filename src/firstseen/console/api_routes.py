@@ -1,22 +1,42 @@
 """The JSON API."""
 
 from dataclasses import asdict
-from typing import Annotated, Any
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import PlainTextResponse, Response
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from firstseen.console.desk import AtDesk, IncidentQuery
+from firstseen.console.context import WithContext
 from firstseen.console.rendering import Json
 from firstseen.mitigation.formats import RuleFormat, format_rules
 from firstseen.mitigation.plan import plan_rules
 from firstseen.outputs.pages import sample_flows
+from firstseen.workspace.incidents import IncidentFilter
 from firstseen.workspace.packing import wall_time
 
 router = APIRouter(prefix="/api", default_response_class=Json)
 
 Object = dict[str, Any]
+
+
+class IncidentQuery(BaseModel):
+    since: datetime | None = None
+    until: datetime | None = None
+    target: str = ""
+    attack: str = Field("", pattern=r"^[^\x00]*$")
+    severity: Literal["", "low", "medium", "high"] = ""
+    network: str = Field("", pattern=r"^[^\x00]*$")
+    open: bool | None = None
+    after: str = Field("", pattern=r"^[\w-]*$", description="The last id of the page before.")
+    limit: int = Field(100, ge=1, le=1000)
+
+    def where(self) -> IncidentFilter:
+        target, attack, network = self.target.strip(), self.attack.strip(), self.network.strip()
+        return IncidentFilter(
+            self.since, self.until, target, self.open, attack, self.severity, network=network
+        )
 
 
 class LearnRequest(BaseModel):
@@ -28,48 +48,52 @@ class LearnRequest(BaseModel):
 
 
 @router.get("/incidents")
-def list_incidents(desk: AtDesk, request: Request, query: Annotated[IncidentQuery, Query()]) -> Response:
+def list_incidents(
+    context: WithContext, request: Request, query: Annotated[IncidentQuery, Query()]
+) -> Response:
     """Newest first. If there are more, the Link header gives the next page."""
-    incidents, after = desk.page(query, query.limit)
-    stale = desk.stale()
+    incidents, after = context.page(query.where(), query.limit, query.after)
+    stale = context.stale()
     link = {"Link": f'<{request.url.include_query_params(after=after)}>; rel="next"'} if after else {}
     return Json([it | {"stale": it["open"] and it["id"] in stale} for it in incidents], headers=link)
 
 
 @router.get("/incidents/{id}", response_model=None)
-def get_incident(desk: AtDesk, id: str) -> Object:
+def get_incident(context: WithContext, id: str) -> Object:
     """With its rates (seconds since 1970, packets/s, bits/s) and sample flows."""
-    incident, summary = desk.workspace.incidents.get(id), desk.workspace.incidents.summary(id)
+    incident, summary = context.workspace.incidents.get(id), context.workspace.incidents.summary(id)
     evidence = {"rates": incident.rates.tolist(), "sample": sample_flows(incident)}
-    return summary | {"stale": incident.open and incident.id in desk.stale()} | evidence
+    return summary | {"stale": incident.open and incident.id in context.stale()} | evidence
 
 
 @router.get("/incidents/{id}/rules", response_class=PlainTextResponse)
-def get_rules(desk: AtDesk, id: str, format: RuleFormat = "nftables") -> str:
-    return format_rules(plan_rules(desk.workspace.incidents.get(id), desk.settings.allow), format) + "\n"
+def get_rules(context: WithContext, id: str, format: RuleFormat = "nftables") -> str:
+    return (
+        format_rules(plan_rules(context.workspace.incidents.get(id), context.settings.allow), format) + "\n"
+    )
 
 
 @router.get("/candidates", response_model=None)
-def list_candidates(desk: AtDesk) -> list[Object]:
-    return [candidate.summary() for candidate in desk.workspace.candidates.list()]
+def list_candidates(context: WithContext) -> list[Object]:
+    return [candidate.summary() for candidate in context.workspace.candidates.list()]
 
 
 @router.post("/discover", response_model=None)
-def discover(desk: AtDesk) -> list[Object]:
-    with desk.jobs.turn:
-        return [candidate.summary() for candidate in desk.workspace.discover()]
+def discover(context: WithContext) -> list[Object]:
+    with context.jobs.turn:
+        return [candidate.summary() for candidate in context.workspace.discover()]
 
 
 @router.post("/candidates/{id}/dismiss", status_code=204)
-def dismiss(desk: AtDesk, id: str) -> None:
-    desk.workspace.candidates.dismiss(id)
+def dismiss(context: WithContext, id: str) -> None:
+    context.workspace.candidates.dismiss(id)
 
 
 @router.post("/learn", response_model=None)
-def learn(desk: AtDesk, lesson: LearnRequest) -> Object:
+def learn(context: WithContext, lesson: LearnRequest) -> Object:
     """Answers when the lesson is learned, or with 409 and the check if it is refused."""
-    with desk.jobs.turn:
-        learned = desk.workspace.learn(lesson.id, lesson.name, benign=lesson.benign)
+    with context.jobs.turn:
+        learned = context.workspace.learn(lesson.id, lesson.name, benign=lesson.benign)
     return {
         "name": learned.name,
         "version": learned.version and learned.version.number,
@@ -79,25 +103,25 @@ def learn(desk: AtDesk, lesson: LearnRequest) -> Object:
 
 
 @router.get("/models", response_model=None)
-def list_models(desk: AtDesk) -> list[Object]:
-    return [version.summary() for version in desk.workspace.models.versions()]
+def list_models(context: WithContext) -> list[Object]:
+    return [version.summary() for version in context.workspace.models.versions()]
 
 
 @router.post("/models/{version}/use", response_model=None)
-def use_model(desk: AtDesk, version: int) -> Object:
-    return desk.workspace.models.use(version).summary()
+def use_model(context: WithContext, version: int) -> Object:
+    return context.workspace.models.use(version).summary()
 
 
 @router.get("/exceptions", response_model=None)
-def list_exceptions(desk: AtDesk) -> list[Object]:
-    return [exception.summary() for exception in desk.workspace.exceptions.list()]
+def list_exceptions(context: WithContext) -> list[Object]:
+    return [exception.summary() for exception in context.workspace.exceptions.list()]
 
 
 @router.delete("/exceptions/{id}", status_code=204)
-def remove_exception(desk: AtDesk, id: str) -> None:
-    desk.workspace.exceptions.remove(id)
+def remove_exception(context: WithContext, id: str) -> None:
+    context.workspace.exceptions.remove(id)
 
 
 @router.get("/watches", response_model=None)
-def list_watches(desk: AtDesk) -> list[Object]:
-    return [watch.model_dump() | {"state": watch.state(wall_time())} for watch in desk.watches()]
+def list_watches(context: WithContext) -> list[Object]:
+    return [watch.model_dump() | {"state": watch.state(wall_time())} for watch in context.watches()]

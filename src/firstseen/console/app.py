@@ -1,6 +1,6 @@
 """The console and the API as one application."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,8 +12,15 @@ from starlette.exceptions import HTTPException
 
 from firstseen.app.settings import Settings
 from firstseen.app.workspace import Workspace
-from firstseen.console import action_routes, api_routes, page_routes
-from firstseen.console.desk import AtDesk, Desk
+from firstseen.console import (
+    action_routes,
+    api_routes,
+    exception_pages,
+    incident_pages,
+    page_routes,
+    target_pages,
+)
+from firstseen.console.context import Context, WithContext
 from firstseen.console.guard import Guard
 from firstseen.console.rendering import refusal
 from firstseen.errors import FirstseenError, RefusedError
@@ -21,10 +28,11 @@ from firstseen.outputs.pages import ASSETS
 from firstseen.service import metrics
 from firstseen.workspace.database import NotFoundError, UnavailableError
 
+ROUTES = (api_routes, page_routes, incident_pages, target_pages, exception_pages, action_routes)
 _STATUSES = {NotFoundError: 404, RefusedError: 409, UnavailableError: 503, FirstseenError: 400}
 
 
-def _refuse(request: Request, error: Exception) -> Response:
+def _refuse(request: Request, error: FirstseenError | HTTPException | RequestValidationError) -> Response:
     if isinstance(error, HTTPException):
         missing = error.status_code == 404
         return refusal(request, error.status_code, "There is no such page." if missing else error.detail)
@@ -34,15 +42,21 @@ def _refuse(request: Request, error: Exception) -> Response:
         )
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     check = getattr(error, "check", None)
-    return refusal(request, status, str(error), **({"check": asdict(check)} if check else {}))
+    return refusal(request, status, error.reason, **({"check": asdict(check)} if check else {}))
 
 
 def _health() -> dict[str, str]:
     return {"status": "ok"}
 
 
-def _metrics(desk: AtDesk) -> Response:
-    return Response(metrics.metrics_text(desk.watches()), media_type=metrics.CONTENT_TYPE)
+def _metrics(context: WithContext) -> Response:
+    return Response(metrics.metrics_text(context.watches()), media_type=metrics.CONTENT_TYPE)
+
+
+def use_settings(app: FastAPI, settings: Settings) -> None:
+    """Later requests see these. Sessions and jobs go on."""
+    app.state.context = replace(app.state.context, settings=settings)
+    app.state.guard.answer_to(settings.console.hosts)
 
 
 def make_app(workspace: Workspace, settings: Settings, token: str) -> FastAPI:
@@ -54,11 +68,11 @@ def make_app(workspace: Workspace, settings: Settings, token: str) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    app.state.desk, app.state.guard = Desk(workspace, settings), Guard(token, settings.console.hosts)
+    app.state.context, app.state.guard = Context(workspace, settings), Guard(token, settings.console.hosts)
     app.middleware("http")(app.state.guard)
     for kind in (FirstseenError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _refuse)
-    for routes in (api_routes, page_routes, action_routes):
+        app.exception_handler(kind)(_refuse)
+    for routes in ROUTES:
         app.include_router(routes.router)
     app.add_api_route("/health", _health, name="health")
     app.add_api_route("/metrics", _metrics, name="metrics")

@@ -44,8 +44,12 @@ def _host_name(authority: str) -> str:
 
 class Guard:
     def __init__(self, token: str, hosts: list[str]) -> None:
-        self._token, self._proxied = token, {_host_name(host) for host in hosts}
+        self._token = token
         self._sessions: dict[str, Session] = {}
+        self.answer_to(hosts)
+
+    def answer_to(self, hosts: list[str]) -> None:
+        self._proxied = {_host_name(host) for host in hosts}
 
     def log_in(self, request: Request, offered: str, response: Response) -> bool:
         if not same_secret(offered.strip(), self._token):
@@ -120,7 +124,8 @@ class Guard:
     @staticmethod
     def _ask_for_token(request: Request) -> Response:
         if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
-            then = request.url.path if request.method == "GET" else "/"
+            asked = f"{request.url.path}?{request.url.query}".removesuffix("?")
+            then = asked if request.method == "GET" else "/"
             response = render(request, "login.html", 401, then=then, wrong=False)
         else:
             response = refusal(request, 401, "Send the token as Authorization: Bearer TOKEN.")

@@ -15,8 +15,8 @@ MAX_UNFINISHED, MAX_REMEMBERED = 4, 100
 @dataclass
 class Job:
     title: str
-    subject: str = ""
-    """The candidate or incident that is taught."""
+    subject: dict[str, str] = field(default_factory=dict)
+    """The form's fields that say what is taught."""
     name: str = ""
     id: str = field(default_factory=lambda: secrets.token_hex(4))
     step: str = "Waiting for another job"
@@ -40,7 +40,9 @@ class Jobs:
         """A form that is sent twice gives one job."""
         with self._listing:
             unfinished = [other for other in self.by_id.values() if not other.finished]
-            if twin := next((other for other in unfinished if other.title == job.title), None):
+            if twin := next(
+                (it for it in unfinished if (it.title, it.subject) == (job.title, job.subject)), None
+            ):
                 return twin
             if len(unfinished) >= MAX_UNFINISHED:
                 raise RefusedError(f"{MAX_UNFINISHED} jobs are already waiting; try again when they are done")

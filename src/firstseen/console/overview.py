@@ -8,12 +8,14 @@ import numpy as np
 from sqlalchemy import func, select
 
 from firstseen.flows.schema import SECOND
-from firstseen.incidents.incident import SEVERITIES, to_datetime
+from firstseen.incidents.incident import SEVERITIES
 from firstseen.outputs.pages import rate_chart
+from firstseen.outputs.rates import peaks_by_step, with_silences
 from firstseen.workspace.database import Database
-from firstseen.workspace.incidents import IncidentFilter, IncidentStore, Summary
+from firstseen.workspace.incidents import Summary
 from firstseen.workspace.packing import to_microseconds
-from firstseen.workspace.tables import incidents
+from firstseen.workspace.store import Store
+from firstseen.workspace.tables import incident_details, incidents
 from firstseen.workspace.watches import TRAFFIC_STEP, WatchStore
 
 Span = Literal["3m", "15m", "1h", "4h", "24h", "7d", "90d"]
@@ -26,7 +28,8 @@ SPAN_SECONDS: dict[Span, int] = {
     "7d": 7 * 86_400,
     "90d": 90 * 86_400,
 }
-BARS, POINTS, CHARTED_INCIDENTS = 30, 180, 20
+BARS, POINTS = 30, 180
+CHARTED_INCIDENTS, DETAILED_INCIDENTS = 1000, 20
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,10 @@ class Stretch:
 
 
 def open_ids(database: Database) -> list[str]:
-    """Newest first. Sorting here spares the database a walk through the closed ones in their order."""
+    """The most severe first, then the newest. Sorting here spares the database a walk through the closed."""
+    query = select(incidents.c.severity, incidents.c.start, incidents.c.id).where(incidents.c.open)
     with database.read() as connection:
-        found = connection.execute(select(incidents.c.start, incidents.c.id).where(incidents.c.open)).all()
-    return [id for _, id in sorted(found, reverse=True)]
+        return [id for _, _, id in sorted(connection.execute(query), reverse=True)]
 
 
 def last_end(latest: list[Summary], default: int) -> int:
@@ -69,18 +72,38 @@ def span_to_show(latest: list[Summary], until: int) -> Span:
     return next(fitting, "1h") if latest else "1h"
 
 
-def attack_chart(store: IncidentStore, until: int, span: Span) -> dict[str, Any] | None:
-    """A scan keeps no account of other traffic, but its incidents have their rates."""
+def _heaviest(database: Database, stretch: Stretch) -> list[Summary]:
+    within = (incidents.c.end >= stretch.since, incidents.c.start < stretch.until)
+    ids = select(incidents.c.id).where(*within).order_by(incidents.c.peak_pps.desc()).limit(CHARTED_INCIDENTS)
+    query = select(incident_details.c.summary).where(incident_details.c.id.in_(ids))
+    with database.read() as connection:
+        return sorted(connection.scalars(query), key=lambda summary: -summary["peak_pps"])
+
+
+def _mean_rates(incident: Summary) -> np.ndarray:
+    start, end = (datetime.fromisoformat(incident[name]).timestamp() for name in ("start", "end"))
+    seconds = max(end - start, 1)
+    return np.array([[start, incident["packets"] / seconds, 8 * incident["bytes"] / seconds], [end, 0, 0]])
+
+
+def attack_chart(store: Store, until: int, span: Span) -> dict[str, Any] | None:
+    """A scan keeps no account of other traffic, but its incidents have their rates.
+
+    Reading those is slow, so only the heaviest incidents are drawn by the second. The others count with
+    their mean rates, and the step in which one began is at least as high as its peak.
+    """
     bars = Stretch.ending(until, span, BARS)
     stretch = Stretch(bars.since, bars.step * BARS // POINTS, POINTS)
-    totals = np.zeros((POINTS, 2))
-    for summary in store.page(IncidentFilter(since=to_datetime(stretch.since)), CHARTED_INCIDENTS):
-        rates, peaks = store.get(summary["id"]).rates, np.zeros_like(totals)
-        steps = (rates[:, 0] * SECOND - stretch.since) // stretch.step
-        inside = (steps >= 0) & (steps < POINTS)
-        np.maximum.at(peaks, steps[inside].astype(int), rates[inside, 1:])
-        totals += peaks
-    return rate_chart(np.column_stack([stretch.times() // SECOND, totals])) if totals.any() else None
+    edges = np.append(stretch.times(), stretch.until) / SECOND
+    found = _heaviest(store.database, stretch)
+    detailed, others = found[:DETAILED_INCIDENTS], found[DETAILED_INCIDENTS:]
+    series = [with_silences(store.incidents.get(incident["id"]).rates) for incident in detailed]
+    means = [_mean_rates(incident) for incident in others]
+    peaks = peaks_by_step(series + means, edges)
+    for incident, rates in zip(others, means, strict=True):
+        if (step := np.searchsorted(edges, rates[0, 0], "right") - 1) >= 0:
+            peaks[step] = np.maximum(peaks[step], (incident["peak_pps"], incident["peak_bps"]))
+    return rate_chart(np.column_stack([edges[:-1], peaks])) if peaks.any() else None
 
 
 def incident_chart(database: Database, until: int, span: Span) -> dict[str, Any] | None:

@@ -1,14 +1,20 @@
 """Pages and refusals."""
 
 import json
+import re
 from typing import Any
 
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
+from firstseen.incidents.incident import to_datetime
 from firstseen.outputs.pages import environment
+from firstseen.rows import BENIGN, UNKNOWN
 
 _PAGES = environment("firstseen.console")
+_PAGES.filters["kinds"] = lambda classes: [name for name in classes if name not in (BENIGN, UNKNOWN)]
+_PAGES.filters["instant"] = to_datetime
+_PAGES.tests["incident_id"] = re.compile("[0-9a-f]{8,}").fullmatch
 
 
 class Json(JSONResponse):
@@ -21,6 +27,10 @@ class Json(JSONResponse):
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     page = _PAGES.get_template(template).render(request=request, csrf=request.state.csrf, **values)
     return HTMLResponse(page.encode(errors="replace"), status)
+
+
+def redirect(path: str) -> Response:
+    return RedirectResponse(path, 303)
 
 
 def refusal(request: Request, status: int, message: str, **details: Any) -> Response:

@@ -17,12 +17,22 @@ document.addEventListener("htmx:after:request", (event) => showOffline(event.det
 document.addEventListener("htmx:error", () => showOffline(true));
 document.addEventListener("htmx:after:swap", () => drawCharts());
 
+// On "back", a browser would fill the filter with what was typed last, which is not what the list shows.
+addEventListener("pageshow", () => document.querySelector(".filters")?.reset());
+
+addEventListener("stretch", ({ detail: [since, until] }) => {
+  const form = document.querySelector(".stretch");
+  const text = (seconds) => new Date(seconds * 1e3).toISOString().slice(0, 19).replace("T", " ");
+  [form.since.value, form.until.value] = [text(Math.floor(since)), text(Math.ceil(until))];
+  form.submit();
+});
+
 // The link that `serve` prints has the token after the #, which browsers never send to a server.
 addEventListener("DOMContentLoaded", () => {
   const form = document.querySelector(".login");
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (!token) return;
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + location.search);
   if (!form) return;
   form.token.value = token;
   form.submit();
