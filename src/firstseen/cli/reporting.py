@@ -10,6 +10,8 @@ from firstseen.outputs.terminal import counted, note, progress_bar
 from firstseen.sources.inputs import list_files
 from firstseen.sources.reading import Reading
 
+SHOWN_PROFILES = 10
+
 
 def announce(workspace: Workspace | None, *models: object) -> None:
     """Names the models given, or else all that are active."""
@@ -35,8 +37,21 @@ def showing_progress(reading: Reading, inputs: Sequence[Path]) -> Iterator[None]
         yield
 
 
+def _show_profiles(reading: Reading) -> None:
+    """Those that needed corrections come first, and then the busiest."""
+    ranked = sorted(
+        reading.profiles.items(),
+        key=lambda pair: (not pair[1].impossible_records, not pair[1].habits, -pair[1].records),
+    )
+    for name, profile in ranked[:SHOWN_PROFILES]:
+        note(f"Sensor {name}: {profile.describe()}.")
+    if len(ranked) > SHOWN_PROFILES:
+        note(f"And {counted(len(ranked) - SHOWN_PROFILES, 'more sensor')}.")
+
+
 def account(reading: Reading, *more: str, dropped: Counter[str] | None = None) -> None:
-    """The last line: how much was read, and what was skipped."""
+    """The last lines: what was learned of each exporter or log, how much was read and what was skipped."""
+    _show_profiles(reading)
     amounts = [
         counted(count, noun) for count, noun in ((reading.packets, "packet"), (reading.rows, "row")) if count
     ]

@@ -9,6 +9,7 @@ from firstseen.sources.captures.frames import is_capture
 from firstseen.sources.captures.taps import Taps
 from firstseen.sources.inputs import in_time_range, is_traffic, read_batches
 from firstseen.sources.logs.rotation import sensor_name
+from firstseen.sources.profile import SensorProfile
 from firstseen.sources.reading import Reading
 
 
@@ -42,6 +43,7 @@ class PartReading(Reading):
         self.files = self.packets = self.rows = self.joined = self.records = self.stored_bytes = 0
         self.skipped.clear()
         self.notes.clear()
+        self.profiles.clear()
 
     def read(self, file: File, taps: Taps) -> Iterator[FlowBatch]:
         self.file = file
@@ -81,6 +83,8 @@ class PartReading(Reading):
         whole.skipped.update(self.skipped)
         for name in self.numbers:
             whole.sensor(name)
+        for name, profile in self.profiles.items():
+            whole.profiles[name] = whole.profiles.get(name, SensorProfile()).followed_by(profile)
         for text in self.notes:
             whole.note(text)
         whole.on_progress(self.stored_bytes)

@@ -1,6 +1,6 @@
 """What is known of one sensor of flows, as plain data for summaries and the console."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 
 @dataclass(frozen=True)
@@ -8,6 +8,8 @@ class SensorProfile:
     """Learned from the sensor's records. None means that they have not shown it."""
 
     records: int = 0
+    impossible_records: int = 0
+    """Those that were left out because they cannot be true."""
     sampling: int | None = None
     """One packet in this many is observed. If the sensor has several rates, the highest."""
     active_timeout_seconds: float | None = None
@@ -21,7 +23,15 @@ class SensorProfile:
     """Whether a record has the TCP flags of all its packets, rather than the first one's or none."""
     has_replies: bool | None = None
     habits: list[str] = field(default_factory=list)
-    """What had to be corrected, such as "counters are running totals"."""
+    """What had to be corrected, such as "sends running totals"."""
+
+    def followed_by(self, later: "SensorProfile") -> "SensorProfile":
+        """The profile of two stretches of records, such as two files. What either one showed stays."""
+        ours, theirs = asdict(self), asdict(later)
+        merged = ours | {name: value for name, value in theirs.items() if value is not None}
+        merged |= {name: True for name, value in ours.items() if value is True}
+        merged |= {name: ours[name] + theirs[name] for name in ("records", "impossible_records")}
+        return SensorProfile(**merged | {"habits": list(dict.fromkeys(self.habits + later.habits))})
 
     def describe(self) -> str:
         """Such as "1 in 1,000; active timeout 60 s; ports; whole-flow TCP flags; no replies"."""
@@ -40,4 +50,7 @@ class SensorProfile:
             "replies": self.has_replies,
         }
         facts += [name if has else f"no {name}" for name, has in abilities.items() if has is not None]
-        return "; ".join([*facts, *self.habits])
+        facts += self.habits
+        if self.impossible_records:
+            facts.append(f"{self.impossible_records:,} of its records cannot be true")
+        return "; ".join(facts)

@@ -38,6 +38,8 @@ class Reading:
     """Names, in the order of the flow record's `sensor` number."""
     profiles: dict[str, SensorProfile] = field(default_factory=dict)
     """By sensor name, for exporters and logs. Another thread should read a copy of the dictionary."""
+    delays: dict[str, float] = field(default_factory=dict)
+    """By sensor name: how many seconds after a packet its flow's record may come. Samples come at once."""
 
     def sensor(self, name: str) -> int:
         if name not in self.sensors:

@@ -18,7 +18,7 @@ from benchmarks.export_datagrams import (
     version_9,
 )
 from firstseen.flows.schema import SECOND
-from firstseen.sources.exports import netflow
+from firstseen.sources.exports import netflow, sessions
 from firstseen.sources.exports.collector import MALFORMED, Collector
 from firstseen.sources.reading import Reading
 from tests.sources.reading_aids import COUNTS, ENDS, frame_of, rows
@@ -173,13 +173,16 @@ def test_templates_belong_to_their_exporter():
 
 
 def test_endless_templates_and_orphaned_data_are_forgotten(monkeypatch):
-    monkeypatch.setattr(netflow, "MAX_TEMPLATES", 8)
+    monkeypatch.setattr(sessions, "MAX_TEMPLATES", 8)
     monkeypatch.setattr(netflow, "MAX_HELD_BYTES", 5000)
     others = [version_9(flow_set(0, template(number, FLOW_FIELDS))) for number in range(300, 310)]
     reading = Reading()
-    frame = collect(
-        version_9(TEMPLATE), *others, *[version_9(DATA)] * 100, version_9(TEMPLATE), reading=reading
-    )
+    collector = Collector(reading)
+    for datagram in (version_9(TEMPLATE), *others, *[version_9(DATA)] * 100):
+        collector.decode(datagram, EXPORTER, NOW)
+    assert not len(collector.flush(NOW).flows)
+    collector.decode(version_9(TEMPLATE), EXPORTER, NOW)
+    frame = collector.finish().flows
     assert len(frame) <= 12
     assert len(frame) + reading.skipped[netflow.NO_TEMPLATE] == 100
 
@@ -188,6 +191,7 @@ def test_counts_gaps_in_the_sequence():
     collector = Collector(Reading())
     for sequence in (2**32 - 1, 0, 1, 5, 6, 0, 1):
         collector.decode(version_9(TEMPLATE, DATA, sequence=sequence), EXPORTER, NOW)
+    collector.finish()
     assert collector.gaps == {EXPORTER: 1}
 
 

@@ -8,6 +8,7 @@ from firstseen.flows.schema import ACK, FIN, FIRST, FLOW, ICMP, PSH, RST, SECOND
 from firstseen.flows.state import STATE_NAMES
 from firstseen.sources.reading import Reading
 from firstseen.sources.records.assembly import HELD_RECORDS, Assembly, Shape
+from firstseen.sources.records.evidence import IMPOSSIBLE
 
 CLIENT, SERVER = ("192.0.2.1", 40000), ("198.51.100.7", 80)
 NOW = 1_700_000_000
@@ -123,7 +124,7 @@ def test_later_records_of_a_connection_are_not_strays():
 @pytest.mark.parametrize("place", [0, 3, 6])
 @pytest.mark.parametrize(
     "wrong",
-    [{"seconds": -5}, {"start": 1e9}, {"start": -NOW}, {"start": -NOW, "seconds": NOW}, {"seconds": 1e9}],
+    [{"seconds": -5}, {"start": -NOW, "seconds": NOW}, {"seconds": 1e9}],
 )
 def test_impossible_times_are_clamped_and_counted(wrong, place):
     reading = Reading(sensors=["a"])
@@ -132,6 +133,27 @@ def test_impossible_times_are_clamped_and_counted(wrong, place):
     flows = assemble(*halves, reading=reading)
     assert {*flows["start"], *flows["end"]} == {NOW * SECOND}
     assert reading.notes == ["log: clamped the impossible times of 1 records"]
+
+
+@pytest.mark.parametrize("place", [0, 3, 6])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"start": 1e9},
+        {"start": -NOW},
+        {"packets": 4 * 10**9, "size": 4 * 10**11},
+        {"packets": 10**9, "size": 10**12, "seconds": 2},
+        {"packets": 10**6, "size": 100, "seconds": 60},
+        {"packets": 2, "size": 10**9, "seconds": 60},
+    ],
+)
+def test_a_record_that_cannot_be_true_is_left_out_and_its_sensor_named(wrong, place):
+    reading = Reading(sensors=["a", "b"])
+    halves = [half(CLIENT, SERVER, SYN, sensor=1) for _ in range(7)]
+    halves[place] = half(CLIENT, SERVER, SYN, sensor=1, **wrong)
+    assert assemble(*halves, reading=reading)["src_packets"].tolist() == [1] * 6
+    assert (reading.skipped, reading.profiles["b"].impossible_records) == ({IMPOSSIBLE: 1}, 1)
+    assert reading.notes[0].startswith("b sent records that cannot be true")
 
 
 def test_logs_of_different_years_keep_their_times():

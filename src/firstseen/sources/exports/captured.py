@@ -10,8 +10,10 @@ from firstseen.flows import decode
 from firstseen.flows.addresses import to_address
 from firstseen.flows.schema import CARRIER, FRAGMENTED, UDP, FlowBatch
 from firstseen.sources.exports.collector import Collector
+from firstseen.sources.exports.datagrams import DATAGRAM, Datagrams, distinct
 from firstseen.sources.reading import MAX_SENSORS, Reading
 from firstseen.sources.records.assembly import BATCH_RECORDS
+from firstseen.sources.records.details import select
 
 LOOK_AHEAD_BYTES = 1 << 25
 
@@ -30,7 +32,7 @@ def _packets(data: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """Without the outer headers of tunnels, such as that of a remote mirror port."""
     packets = np.empty(2 * len(frames) + 1, decode.PACKET)
     packets = packets[: decode.decode(data, frames, packets, np.zeros(4, np.int64))]
-    return packets[packets["marks"] & CARRIER == 0]
+    return select(packets, packets["marks"] & CARRIER == 0)
 
 
 def _are_exports(data: np.ndarray, packets: np.ndarray) -> np.ndarray:
@@ -72,7 +74,7 @@ class CapturedExports:
                 self.others = chain([(data, frames)], self.others)
                 return
             self._reading.skip("frames that are not IP", len(frames) - len(packets))
-            self._feed(collector, data.tobytes(), packets)
+            self._feed(collector, data, packets)
             if collector.waiting >= 2 * BATCH_RECORDS:
                 yield collector.flush(int(frames["time"][-1]))
 
@@ -106,9 +108,13 @@ class CapturedExports:
         addressed = (packets["protocol"] == UDP) & np.isin(listeners, self._listeners)
         return bool((sound | addressed).all()) and 2 * sound.sum() >= (~fragments).sum() - _FIRST_LOOK
 
-    def _feed(self, collector: Collector, data: bytes, packets: np.ndarray) -> None:
+    def _feed(self, collector: Collector, data: np.ndarray, packets: np.ndarray) -> None:
         whole = packets["marks"] & FRAGMENTED == 0
         self._reading.skip("fragments of export datagrams", len(packets) - whole.sum())
-        columns = packets[whole][["time", "src_high", "src_low", "payload_at", "size"]]
-        for time, high, low, at, size in columns.tolist():
-            collector.decode(data[at : at + size], _exporter(high, low), time)
+        packets = select(packets, whole)
+        index = np.empty(len(packets), DATAGRAM)
+        index["time"], index["port"] = packets["time"], packets["src_port"]
+        index["offset"], index["size"] = packets["payload_at"], packets["size"]
+        firsts, index["exporter"] = distinct(packets["src_high"], packets["src_low"])
+        exporters = [_exporter(*halves) for halves in packets[["src_high", "src_low"]][firsts].tolist()]
+        collector.decode_block(Datagrams(data, index, exporters))

@@ -3,22 +3,35 @@
 import numpy as np
 
 from firstseen.flows.addresses import MAPPED_IPV4
-from firstseen.flows.schema import FLOW, ICMP, ICMP6, SECOND
+from firstseen.flows.schema import FLOW, ICMP, ICMP6, NO_PORTS, SECOND
 from firstseen.sources.exports.templates import REVERSE, Rows
+from firstseen.sources.records import details as detail
 from firstseen.sources.records.limits import ETHERNET_BYTES, LAST_SECOND, MAX_BYTES, MAX_PACKETS
 
 SAMPLER = (48, 302)
+INPUT, OUTPUT, LINE_CARD, TEMPLATE, DOMAIN = 10, 14, 141, 145, 149
+RATES = (34, 50, 305, 309, 311)
 BOOT_TIME = 160
 FRAME_LENGTH = (312, 242)
 
-_PACKETS, _BYTES = (2, 86, 298), (1, 85, 231)
-_REPLY_PACKETS, _REPLY_BYTES = (REVERSE + 2, REVERSE + 86, 299), (REVERSE + 1, REVERSE + 85, 232)
-_OUT_PACKETS, _OUT_BYTES, _FRAME_BYTES, _PACKET_LENGTH = 24, 23, 352, (224, 190)
+# Counts since the last record, those of a firewall's initiator, those that were dropped, and running totals.
+_PACKETS, _BYTES = (2, 298, 133), (1, 231, 132)
+_REPLY_PACKETS, _REPLY_BYTES = (REVERSE + 2, 299), (REVERSE + 1, 232)
+_TOTAL_PACKETS, _TOTAL_BYTES = (86, 135), (85, 134)
+_PAYLOAD_BYTES, _OUT_PACKETS, _OUT_BYTES, _FRAME_BYTES, _PACKET_LENGTH = 231, 24, 23, 352, (224, 190)
+_STARTS = (22, 150, 152, 154, 156, 158, 161, 162)
 _UPTIME_START, _UPTIME_END, _OBSERVED = 22, 21, 323
+_SOURCE_PORTS, _PORTS, _ICMP_TYPES, _ICMP_CODES, _ICMP_BOTH = (
+    (7, 180, 182),
+    (11, 181, 183),
+    (176, 178),
+    (177, 179),
+    (32, 139),
+)
+_DIRECTION, _FIREWALL_EVENT, _EXTENDED_EVENT, _NOT_A_SYN = 61, (233, 40005), 33002, 1004
 _NAT_EVENT, _NEW_TRANSLATIONS = 230, (1, 4, 6)
 _MILLISECOND = 1000
 _NTP_EPOCH = 2_208_988_800
-_FULL_PACKET = 1500
 
 
 def has_addresses(rows: Rows) -> bool:
@@ -27,8 +40,12 @@ def has_addresses(rows: Rows) -> bool:
 
 def sampling_rates(rows: Rows) -> np.ndarray:
     """One packet in how many, or 0 where a record does not say."""
-    interval, size = rows.get(305), rows.get(309)
-    by_interval = np.where(interval > 0, (interval + rows.get(306)) / np.maximum(interval, 1), 0)
+    if not rows.has(*RATES):
+        return np.zeros(rows.count, np.int64)
+    interval, size, probability = rows.get(305), rows.get(309), rows.get(311).view(np.float64)
+    with np.errstate(all="ignore"):
+        by_probability = np.where((probability > 1e-9) & (probability <= 1), 1 / probability, 0)
+    by_interval = np.where(interval > 0, (interval + rows.get(306)) / np.maximum(interval, 1), by_probability)
     by_size = np.where(size > 0, rows.get(310) / np.maximum(size, 1), 0)
     plain = rows.get(34, 50)
     rates = np.where(plain > 0, plain, np.where(by_size > 0, by_size, by_interval))
@@ -57,28 +74,42 @@ def _absolute_time(rows: Rows, is_end: bool, exported: np.ndarray) -> np.ndarray
 
 def _times(rows: Rows, exported: np.ndarray, uptime: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     start, end = _absolute_time(rows, False, exported), _absolute_time(rows, True, exported)
+    if start is not None and end is not None:
+        return start, end
     duration = _signed_32(rows.get(161)) * _MILLISECOND + _signed_32(rows.get(162))
+    observed = rows.get(_OBSERVED).clip(0, LAST_SECOND * 1000) * _MILLISECOND
+    if start is not None and _OBSERVED in rows and not rows.has(161, 162):
+        end = np.where(observed > 0, observed, start)  # A firewall's event ends the stretch that it reports.
+        return np.where(start > 0, start, end), end
     if start is not None:
-        return start, start + duration if end is None else end
+        return start, start + duration
     if _UPTIME_START in rows and _UPTIME_END in rows:
         duration = _signed_32(rows.get(_UPTIME_END) - rows.get(_UPTIME_START)) * _MILLISECOND
         if end is None:
             end = exported - _signed_32(uptime - rows.get(_UPTIME_END)) * _MILLISECOND
     if end is None:
-        observed = rows.get(_OBSERVED).clip(0, LAST_SECOND * 1000) * _MILLISECOND
         end = np.where(observed > 0, observed, exported)
     return end - duration, end
 
 
-def uptimes(rows: Rows, exported: np.ndarray, boot_time: int, counts: np.ndarray) -> np.ndarray:
+def counts_uptime(rows: Rows) -> bool:
+    return _UPTIME_END in rows
+
+
+def uptimes(rows: Rows, exported: np.ndarray, boot_times: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """IPFIX headers have none. With no boot time either, each set's newest flow ends as it is exported."""
-    booted = np.where(rows.get(BOOT_TIME) > 0, rows.get(BOOT_TIME), boot_time)
+    booted = np.where(rows.get(BOOT_TIME) > 0, rows.get(BOOT_TIME), boot_times)
     newest = np.maximum.reduceat(rows.get(_UPTIME_END), np.cumsum(counts) - counts)
     return np.where(booted > 0, exported // _MILLISECOND - booted, np.repeat(newest, counts))
 
 
 def _addresses(rows: Rows, flows: np.ndarray) -> None:
     """A template with both families leaves the unused one at 0."""
+    if 27 not in rows:
+        flows["src_low"], flows["dst_low"] = (
+            MAPPED_IPV4 | rows.get(element) & 0xFFFFFFFF for element in (8, 12)
+        )
+        return
     halves = {"src": rows.halves(27), "dst": rows.halves(28)}
     version_6 = halves["src"].any(axis=0) | halves["dst"].any(axis=0) | (8 not in rows)
     for side, element in (("src", 8), ("dst", 12)):
@@ -89,45 +120,85 @@ def _addresses(rows: Rows, flows: np.ndarray) -> None:
 
 
 def _ports(rows: Rows, flows: np.ndarray) -> None:
-    src, dst = rows.get(7, 180, 182), rows.get(11, 181, 183)
-    if (icmp := np.isin(flows["protocol"], (ICMP, ICMP6))).any():
-        both = rows.get(32, 139) | rows.get(176, 178) << 8 | rows.get(177, 179)
-        both = np.where(both > 0, both, dst)  # Version 5 put both in the destination port, and many still do.
+    src, dst = rows.get(*_SOURCE_PORTS), rows.get(*_PORTS)
+    absent = np.full(rows.count, not rows.has(*_SOURCE_PORTS, *_PORTS))
+    if (icmp := (flows["protocol"] == ICMP) | (flows["protocol"] == ICMP6)).any():
+        both = rows.get(*_ICMP_BOTH) | rows.get(*_ICMP_TYPES) << 8 | rows.get(*_ICMP_CODES)
+        if not rows.has(*_ICMP_TYPES):
+            # Version 5 put both in the destination port, and many still do, even beside an empty element.
+            # But a firewall puts the echo's identifier in a port.
+            is_unused = (both == 0) & (src == 0) & (not rows.has(*_FIREWALL_EVENT))
+            both = np.where(is_unused | (not rows.has(*_ICMP_BOTH)), dst, both)
         src, dst = np.where(icmp, both >> 8 & 0xFF, src), np.where(icmp, both & 0xFF, dst)
-    flows["src_port"], flows["dst_port"] = src, dst
+        absent &= ~icmp | (not rows.has(*_ICMP_TYPES, *_ICMP_BOTH))
+    flows["src_port"], flows["dst_port"], flows["marks"] = src, dst, np.where(absent, NO_PORTS, 0)
 
 
-def _counts(rows: Rows) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    packets, size = rows.get(*_PACKETS), rows.get(*_BYTES)
-    reply_packets, reply_size = rows.get(*_REPLY_PACKETS), rows.get(*_REPLY_BYTES)
-    if _OUT_BYTES in rows:
-        # Routers repeat a flow's counts here as it leaves, and probes put the other direction's.
-        out_packets, out_size = rows.get(_OUT_PACKETS), rows.get(_OUT_BYTES)
-        packets, size = (packets, size) if rows.has(*_BYTES) else (out_packets, out_size)
-        differs = (out_size != size) & (reply_size == 0)
-        reply_packets, reply_size = np.where(differs, (out_packets, out_size), (reply_packets, reply_size))
-    if not rows.has(*_BYTES, _OUT_BYTES):
-        size = np.maximum(rows.get(_FRAME_BYTES) - ETHERNET_BYTES * packets, rows.get(*_PACKET_LENGTH))
-    if _NAT_EVENT in rows and not rows.has(*_PACKETS, *_BYTES):  # A new translation shows one packet.
-        packets = np.isin(rows.get(_NAT_EVENT), _NEW_TRANSLATIONS).astype(np.int64)
-    return {"src": (packets, size), "dst": (reply_packets, reply_size)}
+def counts_packets(rows: Rows) -> np.ndarray:
+    """Whether each record stands for more than the one packet whose header it may hold."""
+    return rows.count_of(*_PACKETS, *_TOTAL_PACKETS, limit=MAX_PACKETS) > 1
 
 
-def to_flows(rows: Rows, exported: np.ndarray, uptime: np.ndarray) -> np.ndarray:
-    """`exported` is each record's time of export, and `uptime` the exporter's then, in milliseconds."""
+def _counts(rows: Rows, flows: np.ndarray) -> int:
+    """Returns the form of the counters. Totals serve only where there are no deltas, even deltas of 0."""
+    form = 0
+    for unit, deltas, replies, totals, out, limit, as_total in (
+        (
+            "packets",
+            _PACKETS,
+            _REPLY_PACKETS,
+            _TOTAL_PACKETS,
+            _OUT_PACKETS,
+            MAX_PACKETS,
+            detail.TOTAL_PACKETS,
+        ),
+        ("bytes", _BYTES, _REPLY_BYTES, _TOTAL_BYTES, _OUT_BYTES, MAX_BYTES, detail.TOTAL_BYTES),
+    ):
+        own, other = deltas, replies
+        if not rows.has(*deltas[:2]) and rows.has(*totals):
+            own, other, form = totals, (REVERSE + totals[0],), form | as_total
+        if not rows.has(*own):
+            own = (out,)
+        elif out in rows and not rows.has(*other):
+            other, form = (out,), form | detail.OUT_COUNTERS
+        flows[f"src_{unit}"], flows[f"dst_{unit}"] = (
+            rows.count_of(*own, limit=limit),
+            rows.count_of(*other, limit=limit),
+        )
+    if not rows.has(*_BYTES, *_TOTAL_BYTES, _OUT_BYTES):
+        frames = rows.count_of(_FRAME_BYTES, limit=MAX_BYTES) - ETHERNET_BYTES * flows["src_packets"].astype(
+            int
+        )
+        flows["src_bytes"] = np.maximum(frames, rows.count_of(*_PACKET_LENGTH, limit=MAX_BYTES))
+        form |= 0 if rows.has(_FRAME_BYTES, *_PACKET_LENGTH) else detail.NO_COUNTERS
+    if _NAT_EVENT in rows and form & detail.NO_COUNTERS and not rows.has(*_PACKETS, *_TOTAL_PACKETS):
+        flows["src_packets"] = np.isin(rows.get(_NAT_EVENT), _NEW_TRANSLATIONS)  # Each shows one packet.
+    # An ASA that is too old for element 231 counts payload in element 85.
+    is_payload = _PAYLOAD_BYTES in rows or (form & detail.TOTAL_BYTES and _EXTENDED_EVENT in rows)
+    return form | (detail.PAYLOAD if is_payload and _BYTES[0] not in rows else 0)
+
+
+def to_details(rows: Rows) -> np.ndarray:
+    """Where the records were observed, and on which event."""
+    details = np.zeros(rows.count, detail.DETAIL)
+    if _DIRECTION in rows:
+        direction = rows.get(_DIRECTION)
+        details["side"] = np.select([direction == 0, direction == 1], [detail.INGRESS, detail.EGRESS])
+    if rows.has(INPUT, OUTPUT):
+        details["input"], details["output"] = rows.get(INPUT), rows.get(OUTPUT)
+    if rows.has(*_FIREWALL_EVENT):
+        details["event"] = rows.get(*_FIREWALL_EVENT)
+        details["form"] = np.where(rows.get(_EXTENDED_EVENT) == _NOT_A_SYN, detail.MIDSTREAM, 0)
+    return details
+
+
+def to_flows(rows: Rows, details: np.ndarray, uptime: np.ndarray) -> np.ndarray:
+    """Adds the form of the records to their details. `uptime` is that at export, in milliseconds."""
     flows = np.zeros(rows.count, FLOW)
-    flows["protocol"], flows["src_flags"], flows["dst_flags"] = (
-        rows.get(4),
-        rows.get(6),
-        rows.get(REVERSE + 6),
-    )
-    flows["start"], flows["end"] = np.maximum(_times(rows, exported, uptime), 0)
+    flows["protocol"], flows["src_flags"] = rows.get(4), rows.get(6)
+    flows["dst_flags"] = rows.get(REVERSE + 6)
+    flows["start"], flows["end"] = (np.maximum(time, 0) for time in _times(rows, details["exported"], uptime))
     _addresses(rows, flows)
     _ports(rows, flows)
-    for side, (packets, size) in _counts(rows).items():
-        flows[f"{side}_bytes"] = size = size.clip(0, MAX_BYTES)
-        # Some firewalls count only bytes.
-        flows[f"{side}_packets"] = np.where(packets > 0, packets, -(-size // _FULL_PACKET)).clip(
-            0, MAX_PACKETS
-        )
+    details["form"] |= _counts(rows, flows) | (0 if rows.has(*_STARTS) else detail.NO_START)
     return flows

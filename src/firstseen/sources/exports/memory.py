@@ -1,7 +1,12 @@
 """What is remembered of exporters, within bounds."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
+from dataclasses import dataclass
 from typing import TypeVar
+
+import numpy as np
+
+from firstseen.compiled import kernel
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -19,14 +24,36 @@ class Recent(OrderedDict[Key, Value]):
         return self.popitem(last=False)[1] if len(self) > self._limit else None
 
 
+@dataclass
 class Sequence:
-    def __init__(self) -> None:
-        self._number = 0
-        self._count: int | None = None
+    """The numbering of one stream of datagrams."""
 
-    def jumps(self, number: int, count: int | None) -> bool:
-        """Whether something was lost before this message, which counts for `count`, if that is known."""
-        step = (number - self._number) & 0xFFFFFFFF
-        earlier, self._number, self._count = self._count, number, count
+    exporter: str
+    number: int = 0
+    count: int = -1
+    """What the latest message counted for, or -1 if that is not known."""
+
+
+@kernel
+def _follow(states: np.ndarray, streams: np.ndarray, numbers: np.ndarray, counts: np.ndarray) -> None:
+    for index in range(len(streams)):
+        state = states[streams[index]]
+        step, earlier, count = (numbers[index] - state[0]) & 0xFFFFFFFF, state[1], counts[index]
         # Some exporters count a message into its own number, and some leave their options out.
-        return earlier is not None and count is not None and max(earlier, count) < step < 1 << 31
+        state[2] += min(earlier, count) >= 0 and max(earlier, count) < step < 1 << 31
+        state[0], state[1] = numbers[index], count
+
+
+def count_gaps(
+    sequences: list[Sequence], streams: np.ndarray, numbers: np.ndarray, counts: np.ndarray
+) -> Counter[str]:
+    """Takes each message's stream, its number and what it counts for. Gives the jumps by exporter."""
+    states = np.array([(sequence.number, sequence.count, 0) for sequence in sequences], np.int64).reshape(
+        -1, 3
+    )
+    _follow(states, streams, np.ascontiguousarray(numbers), counts)
+    gaps: Counter[str] = Counter()
+    for sequence, (number, count, jumps) in zip(sequences, states.tolist(), strict=True):
+        sequence.number, sequence.count = number, count
+        gaps[sequence.exporter] += jumps
+    return +gaps

@@ -1,179 +1,228 @@
-"""NetFlow v5, v9 and IPFIX messages: their sets, and what is remembered of each exporter between them."""
+"""NetFlow v5, v9 and IPFIX: takes in templates and options, and gathers the records of each template."""
 
 import struct
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections import Counter, OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.flows.schema import SECOND
+from firstseen.flows.schema import join_records
 from firstseen.sources.exports import elements
-from firstseen.sources.exports.memory import Recent, Sequence
-from firstseen.sources.exports.templates import VERSION_5, Malformed, Rows, Template, read_templates
+from firstseen.sources.exports.datagrams import MALFORMED, Admission, Datagrams, distinct, groups
+from firstseen.sources.exports.memory import count_gaps
+from firstseen.sources.exports.messages import FIRST_DATA_SET, SET, split_messages
+from firstseen.sources.exports.sessions import Identity, Scope, Session, Sessions
+from firstseen.sources.exports.templates import Malformed, Records, Rows, Template, read_templates
 from firstseen.sources.reading import Reading
 
-MAX_TEMPLATES = 1 << 13
-MAX_DOMAINS = 1 << 13
-MAX_SAMPLERS = 64
 MAX_HELD_BYTES = 1 << 24
-NO_UPTIME = -1
 NO_ADDRESSES = "records that name no IP addresses"
 NO_TEMPLATE = "sets of records whose template never came"
 
-_HEADERS = {5: struct.Struct(">HHIIIIHH"), 9: struct.Struct(">HHIIII"), 10: struct.Struct(">HHIII")}
-_SET = struct.Struct(">HH")
 _TEMPLATE_SETS, _OPTIONS_SETS = (0, 2), (1, 3)
 _HELD_OVERHEAD = 400
 _LEAST_RECORD_BYTES = 12
 """Two addresses and a counter. Smaller records would only multiply a datagram in memory."""
-
-
-@dataclass(eq=False)
-class Domain:
-    """One line card or process of an exporter."""
-
-    exporter: str
-    rates: Recent[int, int] = field(default_factory=lambda: Recent(MAX_SAMPLERS))
-    """By sampler. The key -1 has a rate that names no sampler."""
-    boot_time: int = 0
-    sequence: Sequence = field(default_factory=Sequence)
-
-
-class Sent(NamedTuple):
-    time: int
-    uptime: int
-    arrival: int
+_SCOPES = {
+    Scope.SAMPLER: elements.SAMPLER,
+    Scope.INTERFACE: (elements.INPUT, elements.OUTPUT),
+    Scope.LINE_CARD: (elements.LINE_CARD,),
+    Scope.TEMPLATE: (elements.TEMPLATE,),
+}
+_UNKNOWN_COUNT = -(1 << 20)
 
 
 @dataclass
 class Buffered:
-    """The data sets of one template."""
+    """The data sets of one template, from any session that has it."""
 
-    data: list[bytes] = field(default_factory=list)
-    sets: list[tuple[int, int, int, int]] = field(default_factory=list)
-    """The number of records in each, then the fields of `Sent`."""
-    sections: list[bytes] = field(default_factory=list)
+    records: list[Records] = field(default_factory=list)
+    sets: list[np.ndarray] = field(default_factory=list)
+    sessions: dict[int, Session] = field(default_factory=dict)
+    """By their serial numbers, as the sets name them."""
 
 
-def _sets(datagram: bytes, at: int) -> Iterator[tuple[int, bytes]]:
-    while at + _SET.size <= len(datagram):
-        number, length = _SET.unpack_from(datagram, at)
-        if not length and not datagram[at:].strip(b"\0"):
-            return
-        if length < _SET.size or at + length > len(datagram):
-            raise Malformed
-        yield number, datagram[at + _SET.size : at + length]
-        at += length
+@dataclass
+class _Block:
+    data: np.ndarray
+    sessions: dict[int, Session]
+    counts: np.ndarray
+    """The data records of each message. It is negative if a template is missing."""
 
 
 class Netflow:
-    """Buffers data sets by template, so that they can be decoded as columns."""
-
-    def __init__(self, reading: Reading, before_new_rate: Callable[[], None]) -> None:
-        self.buffered: dict[tuple[Domain, Template], Buffered] = {}
+    def __init__(self, reading: Reading, admission: Admission, before_new_rate: Callable[[], None]) -> None:
+        self.sessions = Sessions()
+        self.buffered: dict[Template, Buffered] = {}
         self.waiting = 0
-        self.last_rates: dict[str, int] = {}
-        self._reading, self._before_new_rate = reading, before_new_rate
-        self._domains: Recent[tuple[str, int, int], Domain] = Recent(MAX_DOMAINS)
-        self._templates: Recent[tuple[Domain, int], Template] = Recent(MAX_TEMPLATES)
-        self._held: OrderedDict[tuple[Domain, int], list[tuple[bytes, Sent]]] = OrderedDict()
+        self._reading, self._admission, self._before_new_rate = reading, admission, before_new_rate
+        self._held: OrderedDict[tuple[Session, int], list[tuple[bytes, tuple[int, ...]]]] = OrderedDict()
         self._held_bytes = 0
 
-    def decode(self, datagram: bytes, exporter: str, now: int) -> bool:
-        """Returns whether the sequence number shows a gap. Raises Malformed or struct.error."""
-        version = int.from_bytes(datagram[:2])
-        if version not in _HEADERS:
-            raise Malformed
-        header = _HEADERS[version].unpack_from(datagram)
-        if version == 5:
-            return self._version_5(datagram, header, exporter, now)
-        *_, seconds, sequence, number = header
-        domain = self._domain(exporter, version, number)
-        sent = Sent(seconds * SECOND, header[2] if version == 9 else NO_UPTIME, now)
-        sets = _sets(datagram if version == 9 else datagram[: header[1]], _HEADERS[version].size)
-        counts = [self._take_set(domain, number, body, sent) for number, body in sets]
+    def decode(self, datagrams: Datagrams) -> Counter[str]:
+        """Returns the gaps in the sequence numbers, by exporter."""
+        messages, sets, malformed = split_messages(datagrams)
+        self._reading.skip(MALFORMED, malformed)
+        firsts, streams = distinct(*(messages[name] for name in ("exporter", "port", "version", "domain")))
+        sessions, admitted = self._find_sessions(messages, firsts, streams, datagrams.exporters)
+        sets["session"] = np.array([session.serial for session in sessions], int)[streams[sets["message"]]]
+        sets = sets.compress(admitted[streams[sets["message"]]])
+        block = _Block(
+            datagrams.data, {one.serial: one for one in sessions}, np.zeros(len(messages), np.int64)
+        )
+        done = 0
+        for index in np.flatnonzero(sets["number"] < FIRST_DATA_SET).tolist():
+            session = block.sessions[sets["session"][index]]
+            for number, template in self._read_templates(block, sets[index], session):
+                known = self.sessions.template(session, number)
+                if known and known.fields != template.fields:  # Earlier sets still have the old layout.
+                    self._take_sets(block, sets[done:index])
+                    done = index
+                self.sessions.set_template(session, number, template)
+                self._take_held(session, number)
+        self._take_sets(block, sets[done:])
         # Version 9 numbers its datagrams, and the others their records.
-        return domain.sequence.jumps(sequence, 1 if version == 9 else None if -1 in counts else sum(counts))
+        counts = np.where(messages["version"] == 9, 1, block.counts)
+        return count_gaps([session.sequence for session in sessions], streams, messages["sequence"], counts)
 
     def drop_held(self) -> None:
         while self._held:
             self._drop_oldest_held()
 
-    def _version_5(self, datagram: bytes, header: tuple[int, ...], exporter: str, now: int) -> bool:
-        _, count, uptime, seconds, nanoseconds, sequence, engine, sampling = header
-        domain, body = self._domain(exporter, 5, engine), datagram[_HEADERS[5].size :]
-        if sampling & 0x3FFF:
-            self._set_rate(domain, -1, sampling & 0x3FFF)
-        sent = Sent(seconds * SECOND + nanoseconds // 1000 % SECOND, uptime, now)
-        if self._take_data(domain, VERSION_5, body[: count * VERSION_5.row_bytes], sent) < count:
-            raise Malformed
-        return domain.sequence.jumps(sequence, count)
+    def _find_sessions(
+        self, messages: np.ndarray, firsts: np.ndarray, streams: np.ndarray, exporters: list[str]
+    ) -> tuple[list[Session], np.ndarray]:
+        sessions, admitted = [], []
+        for (exporter, port, version, domain, sequence), count in zip(
+            messages.take(firsts).tolist(), np.bincount(streams).tolist(), strict=True
+        ):
+            admitted.append(self._admission.number(exporters[exporter], count) >= 0)
+            sessions.append(
+                self.sessions.find(Identity(exporters[exporter], port, version, domain), sequence)
+            )
+        return sessions, np.array(admitted, bool)
 
-    def _domain(self, exporter: str, version: int, number: int) -> Domain:
-        domain = self._domains.get((exporter, version, number)) or Domain(exporter)
-        self._domains.renew((exporter, version, number), domain)
-        return domain
+    def _read_templates(
+        self, block: _Block, found: np.void, session: Session
+    ) -> tuple[tuple[int, Template], ...]:
+        if found["number"] not in _TEMPLATE_SETS + _OPTIONS_SETS:
+            return ()
+        try:
+            return read_templates(
+                _body(block, found), session.identity.version == 10, found["number"] in _OPTIONS_SETS
+            )
+        except (Malformed, struct.error):
+            self._reading.skip(MALFORMED, 1)
+            return ()
 
-    def _take_set(self, domain: Domain, number: int, body: bytes, sent: Sent) -> int:
-        """Returns the number of data records, or -1 if that cannot be told yet."""
-        if template := self._templates.get((domain, number)):
-            self._templates.move_to_end((domain, number))
-            return self._take_data(domain, template, body, sent)
-        if number >= 256:
-            self._hold((domain, number), body, sent)
-            return -1
-        if number in _TEMPLATE_SETS + _OPTIONS_SETS:
-            for found, template in read_templates(body, sent.uptime == NO_UPTIME, number in _OPTIONS_SETS):
-                self._templates.renew((domain, found), template)
-                for earlier in self._release((domain, found)):
-                    self._take_data(domain, template, *earlier)
-        return 0
+    def _take_sets(self, block: _Block, sets: np.ndarray) -> None:
+        """Takes data sets among which no template changes."""
+        sets = sets.compress(sets["number"] >= FIRST_DATA_SET)
+        firsts, kinds = distinct(sets["session"], sets["number"])
+        pairs = sets[["session", "number"]][firsts].tolist()
+        templates = [self.sessions.template(block.sessions[serial], number) for serial, number in pairs]
+        is_data = np.array([template is not None and not template.is_options for template in templates], bool)
+        done = 0
+        for index in np.flatnonzero(~is_data[kinds]).tolist():
+            found, template = sets[index], templates[kinds[index]]
+            session = block.sessions[found["session"]]
+            if template is None:
+                block.counts[found["message"]] += _UNKNOWN_COUNT
+                self._hold((session, int(found["number"])), _body(block, found), found.tolist())
+                continue
+            rates = self._read_options(block, sets[index : index + 1], template)
+            # A first rate holds for buffered records too, and a changed one only from now on.
+            if any(self.sessions.own_rate(*key) not in (0, rate) for key, rate in rates.items()):
+                self._buffer(block, sets[done:index], kinds[done:index], templates)
+                self._before_new_rate()
+                done = index
+            for key, rate in rates.items():
+                self.sessions.set_rate(*key, rate)
+        self._buffer(block, sets[done:], kinds[done:], templates)
 
-    def _take_data(self, domain: Domain, template: Template, body: bytes, sent: Sent) -> int:
-        data, count, sections = template.split(body)
-        if count and template.is_options:
-            self._take_options(domain, Rows(template, data, count))
-        elif count * _LEAST_RECORD_BYTES > len(body):
-            self._reading.rows += count
-            self._reading.skip(NO_ADDRESSES, count)
-        elif count:
-            if (buffered := self.buffered.get((domain, template))) is None:
-                buffered = self.buffered[domain, template] = Buffered()
-            buffered.data.append(data)
-            buffered.sets.append((count, *sent))
-            buffered.sections += sections
-            self.waiting += count
-        return count
+    def _buffer(
+        self, block: _Block, sets: np.ndarray, kinds: np.ndarray, templates: list[Template | None]
+    ) -> None:
+        layouts = {template: number for number, template in enumerate(dict.fromkeys(templates))}
+        numbers = np.array([layouts[template] for template in templates], np.int64)[kinds]
+        for template, rows in zip(layouts, groups(numbers), strict=False):
+            if template is None or template.is_options or not len(rows):
+                continue
+            own = sets.take(rows)
+            records = self._split(block, own, template)
+            if template.least_bytes < _LEAST_RECORD_BYTES and not template.section:
+                self._reading.rows += len(records.table)
+                self._reading.skip(NO_ADDRESSES, len(records.table))
+            elif len(records.table):
+                buffered = self.buffered.setdefault(template, Buffered())
+                buffered.records.append(records)
+                buffered.sets.append(own)
+                for serial in np.unique(own["session"]).tolist():
+                    buffered.sessions[serial] = block.sessions[serial]
+                    block.sessions[serial].has_flows = True
+                self.waiting += len(records.table)
 
-    def _take_options(self, domain: Domain, rows: Rows) -> None:
-        domain.boot_time = int(rows.get(elements.BOOT_TIME)[-1]) or domain.boot_time
+    def _split(self, block: _Block, sets: np.ndarray, template: Template) -> Records:
+        records = template.split(block.data, sets["offset"], sets["length"])
+        self._reading.skip(MALFORMED, int(np.count_nonzero(records.counts < 0)))
+        np.add.at(block.counts, sets["message"], records.counts.clip(min=0, out=records.counts))
+        return records
+
+    def _read_options(
+        self, block: _Block, one: np.ndarray, template: Template
+    ) -> dict[tuple[Session, Scope, int], int]:
+        """Notes the time of boot, and returns the rates that one set announces."""
+        rows, session = (
+            Rows(template, self._split(block, one, template).table),
+            block.sessions[one["session"][0]],
+        )
+        if not rows.count or not rows.has(elements.BOOT_TIME, *elements.RATES):
+            return {}
+        session.boot_time = int(rows.count_of(elements.BOOT_TIME, limit=1 << 48)[-1]) or session.boot_time
         rates = elements.sampling_rates(rows)
-        stated = np.flatnonzero(rates)[:MAX_SAMPLERS]
-        if rows.has(*elements.SAMPLER):
-            for sampler, rate in zip(rows.get(*elements.SAMPLER)[stated], rates[stated], strict=True):
-                self._set_rate(domain, int(sampler), int(rate))
-        elif len(stated):
-            self._set_rate(domain, -1, int(rates[stated[-1]]))
+        scopes, values = np.full(rows.count, Scope.DOMAIN), np.zeros(rows.count, np.int64)
+        for scope, names in sorted(_SCOPES.items()):
+            # Samplers may be numbered from 0, but any other scope of 0 stands for all.
+            fits = (rows.get(*names) != 0) | (scope is Scope.SAMPLER and rows.has(*names))
+            scopes[fits], values[fits] = scope, rows.get(*names)[fits]
+        domains = rows.get(elements.DOMAIN)
+        return {
+            (self._in_domain(session, domain), Scope(scope), value): rate
+            for domain, scope, value, rate in np.array([domains, scopes, values, rates]).T[rates > 0].tolist()
+        }
 
-    def _set_rate(self, domain: Domain, sampler: int, rate: int) -> None:
-        # A first rate holds for buffered records too, and a changed one only from now on.
-        if domain.rates.get(sampler, rate) != rate:
-            self._before_new_rate()
-        domain.rates.renew(sampler, rate)
-        self.last_rates[domain.exporter] = rate
+    def _in_domain(self, session: Session, domain: int) -> Session:
+        return self.sessions.find(session.identity._replace(domain=domain)) if domain else session
 
-    def _hold(self, key: tuple[Domain, int], body: bytes, sent: Sent) -> None:
-        self._held.setdefault(key, []).append((body, sent))
+    def _hold(self, key: tuple[Session, int], body: bytes, found: tuple[int, ...]) -> None:
+        self._held.setdefault(key, []).append((body, found))
         self._held_bytes += len(body) + _HELD_OVERHEAD
         while self._held_bytes > MAX_HELD_BYTES:
             self._drop_oldest_held()
 
-    def _release(self, key: tuple[Domain, int]) -> list[tuple[bytes, Sent]]:
-        sets = self._held.pop(key, [])
-        self._held_bytes -= sum(len(body) + _HELD_OVERHEAD for body, _ in sets)
-        return sets
+    def _release(self, key: tuple[Session, int]) -> list[tuple[bytes, tuple[int, ...]]]:
+        held = self._held.pop(key, [])
+        self._held_bytes -= sum(len(body) + _HELD_OVERHEAD for body, _ in held)
+        return held
+
+    def _take_held(self, session: Session, number: int) -> None:
+        if held := self._release((session, number)):
+            sets = np.array([found for _, found in held], SET)
+            sets["offset"], sets["message"] = np.cumsum(sets["length"]) - sets["length"], 0
+            data = np.frombuffer(bytearray().join(body for body, _ in held), np.uint8)
+            self._take_sets(_Block(data, {session.serial: session}, np.zeros(1, np.int64)), sets)
 
     def _drop_oldest_held(self) -> None:
         self._reading.skip(NO_TEMPLATE, len(self._release(next(iter(self._held)))))
+
+
+def _body(block: _Block, found: np.void) -> bytes:
+    return block.data[found["offset"] : found["offset"] + found["length"]].tobytes()
+
+
+def joined(buffered: Buffered) -> tuple[Records, np.ndarray]:
+    """All the records of a buffer, and the SET records that their counts belong to."""
+    records = Records(*map(np.concatenate, zip(*buffered.records, strict=True)))
+    has_records = records.counts > 0
+    return records._replace(counts=records.counts[has_records]), join_records(buffered.sets, SET)[has_records]

@@ -1,16 +1,20 @@
 """Sampled packets to flows, through the decoder and the meter that captures use."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
 from firstseen.flows import decode
 from firstseen.flows.meter import Meter
-from firstseen.flows.schema import FlowBatch
-from firstseen.sources.captures.pcap import MAX_FRAME_BYTES
+from firstseen.flows.schema import FlowBatch, join_records
+from firstseen.sources.exports.datagrams import distinct, groups
+from firstseen.sources.exports.drops import Drops
 from firstseen.sources.exports.memory import Recent
-from firstseen.sources.exports.sflow import Frame
-from firstseen.sources.reading import Reading
+from firstseen.sources.records.details import select
+from firstseen.sources.records.duplicates import Sides
+from firstseen.sources.records.evidence import Evidence
+from firstseen.sources.records.limits import MAX_SAMPLING
 
 MAX_METERS = 64
 NOT_IP = "samples that hold no IP packet"
@@ -18,47 +22,77 @@ NOT_IP = "samples that hold no IP packet"
 _METER_CAPACITY = 1 << 15
 
 
+def decode_frames(data: np.ndarray, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Packets without times, and the row of the frame that each came from. A tunnel gives two."""
+    frames["time"] = np.arange(len(frames))
+    packets = np.empty(2 * len(frames) + 1, decode.PACKET)
+    packets = packets[: decode.decode(data, frames, packets, np.zeros(4, np.int64))]
+    return packets, packets["time"].copy()
+
+
 class Samples:
     """One meter for each sensor and rate. Past the limit, the idlest one reports early and makes room."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, evidence: Evidence, sides: Sides) -> None:
         self.waiting = 0
-        self._reading = reading
-        self._buffered: dict[tuple[int, int], list[tuple[int, Frame]]] = defaultdict(list)
+        self.drops = Drops()
+        self._evidence, self._sides = evidence, sides
+        self._buffered: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
         self._meters: Recent[tuple[int, int], Meter] = Recent(MAX_METERS)
 
-    def add(self, sensor: int, rate: int, time: int, frame: Frame) -> None:
-        self._buffered[sensor, rate].append((time, frame))
-        self.waiting += 1
+    def add(
+        self,
+        data: np.ndarray,
+        frames: np.ndarray,
+        details: np.ndarray,
+        sensors: np.ndarray,
+        rates: np.ndarray,
+    ) -> None:
+        """Each frame has its details, sensor and rate. Its time is that of its arrival."""
+        packets, rows = decode_frames(data, frames)
+        self._evidence.reading.skip(NOT_IP, len(frames) - np.count_nonzero(np.diff(rows, prepend=-1)))
+        details, sensors, rates = details.take(rows), sensors[rows], rates[rows]
+        packets["time"] = details["received"]
+        if (unwanted := rates > MAX_SAMPLING).any():
+            self._evidence.count_impossible(sensors[unwanted], "more than any link carries")
+        unwanted |= self._sides.find_repeats(packets, details, sensors, details["received"])
+        packets, sensors, rates = (select(column, ~unwanted) for column in (packets, sensors, rates))
+        firsts, meters = distinct(sensors, rates)
+        parts = [packets] if len(firsts) == 1 else map(packets.take, groups(meters))
+        for first, part in zip(firsts, parts, strict=False):
+            self._buffered[int(sensors[first]), int(rates[first])].append(part)
+        self.waiting += len(packets)
 
-    def flush(self, now: int) -> list[FlowBatch]:
-        """The last batch says how far the meters have got."""
-        batches: list[FlowBatch] = []
-        for (sensor, rate), samples in self._buffered.items():
-            meter = self._meters.get((sensor, rate)) or Meter(sensor, capacity=_METER_CAPACITY)
-            meter.set_sampling(rate)
-            if idlest := self._meters.renew((sensor, rate), meter):
-                batches += idlest.finish()
-            batches += meter.feed(self._decode(samples), samples[-1][0])
+    def flush(self, now: int) -> list[np.ndarray]:
+        flows: list[np.ndarray] = []
+        for key, parts in self._buffered.items():
+            if key not in self._meters and len(self._meters) == MAX_METERS:
+                idlest, meter = self._meters.popitem(last=False)
+                flows += self._scaled(idlest, meter.finish())
+            meter = self._meters.get(key) or Meter(key[0], capacity=_METER_CAPACITY)
+            meter.set_sampling(key[1])
+            self._meters.renew(key, meter)
+            flows += self._scaled(key, meter.feed(join_records(parts, decode.PACKET)))
         self._buffered.clear()
         self.waiting = 0
-        return batches + [batch for meter in self._meters.values() for batch in meter.advance(now)]
+        return flows + [
+            part for key, meter in self._meters.items() for part in self._scaled(key, meter.advance(now))
+        ]
 
-    def finish(self, now: int) -> list[FlowBatch]:
-        batches = self.flush(now) + [batch for meter in self._meters.values() for batch in meter.finish()]
-        self._meters.clear()
-        return batches
+    def finish(self, now: int) -> list[np.ndarray]:
+        flows = self.flush(now)
+        while self._meters:
+            key, meter = self._meters.popitem(last=False)
+            flows += self._scaled(key, meter.finish())
+        return flows
 
-    def _decode(self, samples: list[tuple[int, Frame]]) -> np.ndarray:
-        frames = np.zeros(len(samples), decode.FRAME)
-        frames["time"] = [time for time, _ in samples]
-        contents, wire_lengths, frames["link"] = zip(*(frame for _, frame in samples), strict=True)
-        frames["captured"], frames["wire_length"] = (
-            list(map(len, contents)),
-            np.clip(wire_lengths, 0, MAX_FRAME_BYTES),
-        )
-        frames["offset"] = np.cumsum(frames["captured"]) - frames["captured"]
-        packets, tally = np.empty(2 * len(frames) + 1, decode.PACKET), np.zeros(4, np.int64)
-        count = decode.decode(np.frombuffer(bytearray().join(contents), np.uint8), frames, packets, tally)
-        self._reading.skip(NOT_IP, tally[decode.NOT_IP_FRAMES] + tally[decode.DAMAGED_FRAMES])
-        return packets[:count]
+    def _scaled(self, key: tuple[int, int], batches: Iterable[FlowBatch]) -> list[np.ndarray]:
+        parts = [batch.flows for batch in batches if len(batch.flows)]
+        for flows in parts:
+            if self.drops.scale(flows, *key):
+                self._evidence.notice(
+                    flows["sensor"][:1], "drops samples", "the others were scaled up to match"
+                )
+            self._evidence.count_records(flows)
+            self._evidence.count_answers(flows)
+        return parts

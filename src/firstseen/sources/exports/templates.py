@@ -1,10 +1,14 @@
 """Templates of NetFlow v9 (RFC 3954) and IPFIX (RFC 7011), and the records that they describe."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+
+from firstseen.compiled import kernel, step
+from firstseen.flows.wire import u8, u16
 
 MAX_FIELDS = 512
 REVERSE = 1 << 16
@@ -14,6 +18,8 @@ _VARIABLE = 0xFFFF
 _REVERSE_ENTERPRISE = 29305
 _IGNORED = 0
 _LINK_SECTIONS, _IP_SECTION = (104, 315), 313
+_SCOPES = {2: 10, 3: 141, 5: 145}
+"""Version 9 numbers its scopes apart (RFC 3954, 6.1). These are interface, line card and template."""
 
 
 class Malformed(ValueError):
@@ -24,61 +30,107 @@ class Template:
     """Fields of fixed length make up a row. Others are cut out of it, as is a sampled packet's header."""
 
     def __init__(self, fields: Iterable[tuple[int, int]], is_options: bool = False) -> None:
-        self.is_options = is_options
+        self.fields, self.is_options = tuple(fields), is_options
         self.places: dict[int, tuple[int, int]] = {}
-        self.row_bytes = self._least_bytes = 0
+        self.row_bytes = self.least_bytes = 0
         self.section = 0
         """The element that holds a sampled packet, if there is one."""
-        self._cuts: list[tuple[int, int, bool]] = []
-        run = 0
-        for element, length in fields:
+        cuts, run = [], 0
+        for element, length in self.fields:
             is_section = element in (*_LINK_SECTIONS, _IP_SECTION) and not self.section
             self.section = element if is_section else self.section
-            self._least_bytes += 1 if length == _VARIABLE else length
+            self.least_bytes += 1 if length == _VARIABLE else length
             if length == _VARIABLE or is_section:
-                self._cuts.append((run, length, is_section))
+                cuts.append((run, length, is_section))
                 run = 0
             elif length:
                 self.places.setdefault(element, (self.row_bytes, length))
                 self.row_bytes, run = self.row_bytes + length, run + length
-        self._tail = run
-        if not self._least_bytes:
+        self._cuts = np.array([*cuts, (run, 0, False)], np.int64)
+        if not self.least_bytes:
             raise Malformed
 
     @property
     def section_is_ip(self) -> bool:
         return self.section == _IP_SECTION
 
-    def split(self, body: bytes) -> tuple[bytes, int, list[bytes]]:
-        """The rows of a data set, their number, and their sampled packets. Padding is left out."""
-        if not self._cuts:
-            count = len(body) // self.row_bytes
-            return body[: count * self.row_bytes], count, []
-        parts, sections, at, count = [], [], 0, 0
-        while len(body) - at >= max(self._least_bytes, 4):
-            for run, length, is_section in self._cuts:
-                parts.append(body[at : at + run])
-                length, at = _length(body, at + run) if length == _VARIABLE else (length, at + run)
-                sections += [body[at : at + length]] if is_section else []
-                at += length
-            parts.append(body[at : at + self._tail])
-            at, count = at + self._tail, count + 1
-        if at > len(body):
-            raise Malformed
-        return b"".join(parts), count, sections
+    def split(self, data: np.ndarray, offsets: np.ndarray, lengths: np.ndarray) -> "Records":
+        """The records of some data sets, copied out of `data`. Padding is left out."""
+        most = (
+            int((lengths // self.least_bytes).sum()) + 1
+        )  # A malformed set is found only part of the way in.
+        table = np.empty((most, self.row_bytes), np.uint8)
+        sections = np.empty(int(lengths.sum()) if self.section else 0, np.uint8)
+        section_ends = np.empty(most if self.section else 0, np.int64)
+        spans, counts = np.array([offsets, offsets + lengths], np.int64), np.empty(len(offsets), np.int64)
+        rows = _split(
+            data, spans, self._cuts, self.least_bytes, table.ravel(), sections, section_ends, counts
+        )
+        used = section_ends[rows - 1] if self.section and rows else 0
+        return Records(table[:rows], counts, sections[:used], np.diff(section_ends[:rows], prepend=0))
 
 
-def _length(body: bytes, at: int) -> tuple[int, int]:
-    short = struct.unpack_from("B", body, at)[0]
-    return (short, at + 1) if short < 255 else (struct.unpack_from(">H", body, at + 1)[0], at + 3)
+class Records(NamedTuple):
+    table: np.ndarray
+    """A row of bytes for each record."""
+    counts: np.ndarray
+    """The number of records in each set, or -1 if it is malformed."""
+    sections: np.ndarray
+    """The sampled packets, end to end."""
+    section_lengths: np.ndarray
+
+
+@step
+def _copy(data: np.ndarray, at: int, length: int, out: np.ndarray, to: int) -> int:
+    for index in range(length):
+        out[np.uint64(to + index)] = data[np.uint64(at + index)]
+    return to + length
+
+
+@step
+def _variable_length(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+    """The length of a field, and where its value begins (RFC 7011, 7)."""
+    if at < end and u8(data, at) < 255:
+        return u8(data, at), at + 1
+    return (u16(data, at + 1) if at + 3 <= end else 0), at + 3
+
+
+@kernel
+def _split(
+    data: np.ndarray, spans: np.ndarray, cuts: np.ndarray, least_bytes: int,
+    table: np.ndarray, sections: np.ndarray, section_ends: np.ndarray, counts: np.ndarray,
+) -> int:  # fmt: skip
+    """Each cut is a run of bytes for the row, the next field's length, and whether that is a packet."""
+    rows = filled = section_bytes = 0
+    for number in range(len(counts)):
+        at, end, before = spans[0, number], spans[1, number], (rows, filled, section_bytes)
+        if len(cuts) == 1:
+            rows += (end - at) // least_bytes
+            filled = _copy(data, at, (end - at) // least_bytes * least_bytes, table, filled)
+        while len(cuts) > 1 and end - at >= max(least_bytes, 4):
+            for cut in range(len(cuts)):
+                run, length, field = cuts[cut, 0], cuts[cut, 1], at + cuts[cut, 0]
+                if length == _VARIABLE:
+                    length, field = _variable_length(data, field, end)
+                if field + length <= end:
+                    filled = _copy(data, at, run, table, filled)
+                    if cuts[cut, 2]:
+                        section_ends[rows] = section_bytes = _copy(
+                            data, field, length, sections, section_bytes
+                        )
+                at = field + length
+            rows += 1
+        counts[number] = rows - before[0] if at <= end else -1
+        if at > end:
+            rows, filled, section_bytes = before
+    return rows
 
 
 class Rows:
     """Records of one template, as columns."""
 
-    def __init__(self, template: Template, data: bytes, count: int) -> None:
-        self.count, self._places = count, template.places
-        self._table = np.frombuffer(data, np.uint8).reshape(count, template.row_bytes)
+    def __init__(self, template: Template, table: np.ndarray) -> None:
+        self.count, self._places, self._table = len(table), template.places, table
 
     def __contains__(self, element: int) -> bool:
         return element in self._places
@@ -88,10 +140,15 @@ class Rows:
 
     def get(self, *elements: int) -> np.ndarray:
         """In each row, the first of these elements that is there and not 0."""
-        found = np.zeros(self.count, np.int64)
+        found = None
         for offset, length in (self._places[element] for element in elements if element in self):
-            found = np.where(found, found, self._integers(offset + max(length - 8, 0), min(length, 8)))
-        return found
+            column = self._integers(offset + max(length - 8, 0), min(length, 8))
+            found = column if found is None else np.where(found, found, column)
+        return np.zeros(self.count, np.int64) if found is None else found
+
+    def count_of(self, *elements: int, limit: int) -> np.ndarray:
+        """As `get`, for unsigned values, cut off at a limit."""
+        return np.minimum(self.get(*elements).view(np.uint64), np.uint64(limit)).view(np.int64)
 
     def halves(self, element: int) -> np.ndarray:
         offset, length = self._places.get(element, (0, 0))
@@ -107,7 +164,7 @@ class Rows:
 
 
 # Exporters repeat their templates, and equal ones should share their buffered records.
-_template = lru_cache(maxsize=256)(Template)
+shared_template = lru_cache(maxsize=256)(Template)
 
 
 def _fields(body: bytes, at: int, count: int, is_ipfix: bool) -> tuple[list[tuple[int, int]], int]:
@@ -124,9 +181,10 @@ def _fields(body: bytes, at: int, count: int, is_ipfix: bool) -> tuple[list[tupl
     return fields, at
 
 
-def read_templates(body: bytes, is_ipfix: bool, is_options: bool) -> Iterator[tuple[int, Template]]:
+@lru_cache(maxsize=256)
+def read_templates(body: bytes, is_ipfix: bool, is_options: bool) -> tuple[tuple[int, Template], ...]:
     """Withdrawals are passed over: over UDP they are not to be acted on (RFC 7011, 8.4)."""
-    at = 0
+    templates, at = [], 0
     while at + (6 if is_options else 4) <= len(body):
         number, count = struct.unpack_from(">HH", body, at)
         at, scopes = at + 4, 0
@@ -135,9 +193,9 @@ def read_templates(body: bytes, is_ipfix: bool, is_options: bool) -> Iterator[tu
             count = scopes + struct.unpack_from(">H", body, at)[0] // 4
         if number >= 256 and count:
             fields, at = _fields(body, at + 2 * is_options, count, is_ipfix)
-            # v9's scopes have numbers of their own, which are not elements.
-            fields[:scopes] = [(_IGNORED, length) for _, length in fields[:scopes]]
-            yield number, _template(tuple(fields), is_options)
+            fields[:scopes] = [(_SCOPES.get(scope, _IGNORED), length) for scope, length in fields[:scopes]]
+            templates.append((number, shared_template(tuple(fields), is_options)))
+    return tuple(templates)
 
 
 VERSION_5 = Template(

@@ -13,6 +13,7 @@ from firstseen.sources.logs.cells import Cells
 from firstseen.sources.logs.log_format import LogFormat, flags_by_letter
 from firstseen.sources.records.assembly import Shape
 from firstseen.sources.records.limits import ETHERNET_BYTES, MAX_PACKETS, MAX_PORT
+from firstseen.sources.records.marks import ICMP_REQUESTS, turn_round
 
 _NOT_IP = re.compile("man|evt|r?arp|llc|lldp|stp|isis|ipxspx|loop|wlan|well|eapol")
 _HANDSHAKE_STATES = {"REQ": (SYN, 0), "S0": (SYN, 0), "ACC": (SYN, SYN | ACK)}
@@ -97,6 +98,7 @@ class Argus(LogFormat):
         flows["src_flags"], flows["dst_flags"] = flags.T
         self._count(cells, flows)
         self._lone_replies(cells, flows)
+        self._lone_icmp(flows)
         return flows
 
     def _ports(self, cells: Cells, flows: np.ndarray) -> None:
@@ -132,6 +134,14 @@ class Argus(LogFormat):
         known = (flags == SYN | ACK) | ((flags == RST) & (flows["src_packets"] + flows["dst_packets"] == 1))
         for side in ("src", "dst"):
             flows[f"{side}_flags"][known] = (flags * (flows[f"{side}_packets"] > 0))[known]
+
+    def _lone_icmp(self, flows: np.ndarray) -> None:
+        """Argus lists a lone reply under the host that might have asked, but with the reply's own type."""
+        lone = np.isin(flows["protocol"], (ICMP, ICMP6)) & (flows["src_packets"] == 0)
+        lone &= ~ICMP_REQUESTS[flows["src_port"] & 0xFF]
+        types, codes = flows["src_port"].copy(), flows["dst_port"].copy()
+        turn_round(flows, lone)
+        flows["src_port"], flows["dst_port"] = types, codes
 
     def _total(self, cells: Cells, name: str) -> np.ndarray:
         cells.refuse(~cells.has(name) & ~cells.has(f"src_{name}"), name, "")

@@ -21,8 +21,9 @@ from firstseen.sources.reading import Reading
 from firstseen.sources.streams import Stream
 
 # The one output that has flags and milliseconds in every version of nfdump.
-_NFDUMP_FORMAT = "fmt:%tsr,%td,%pr,%sa,%da,%sp,%dp,%flg,%ipkt,%ibyt,%opkt,%obyt,%ra"
-_NFDUMP_HEADER = b"ts,td,pr,sa,da,sp,dp,flg,ipkt,ibyt,opkt,obyt,ra\n"
+_NFDUMP_FIELDS = "%tsr,%td,%pr,%sa,%da,%sp,%dp,%flg,%ipkt,%ibyt,%opkt,%obyt,%ra,%dir,%in,%out,%trr"
+_FIREWALL_FIELDS = ",%evt,%xevt,%msec"
+"""Only some builds of nfdump know these."""
 _PARQUET_ROWS = 1 << 17
 
 
@@ -66,12 +67,15 @@ def _nfcapd_misses_range(program: str, path: Path, reading: Reading) -> bool:
 
 
 def _nfdump_lines(program: str, path: Path, name: str, reading: Reading) -> Iterator[bytes]:
-    command: list[str | Path] = [program, "-r", path, "-q", "-N", "-6", "-o", _NFDUMP_FORMAT]
+    command: list[str | Path] = [program, "-r", path, "-q", "-N", "-6", "-o"]
+    fields = _NFDUMP_FIELDS + _FIREWALL_FIELDS
+    if subprocess.run([*command, f"fmt:{fields}", "-c", "1"], capture_output=True, check=False).returncode:
+        fields = _NFDUMP_FIELDS
     with (
         TemporaryFile() as errors,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as nfdump,
+        subprocess.Popen([*command, f"fmt:{fields}"], stdout=subprocess.PIPE, stderr=errors) as nfdump,
     ):
-        yield _NFDUMP_HEADER
+        yield f"{fields.replace('%', '')}\n".encode()
         yield from iter(lambda: nfdump.stdout.read(1 << 20), b"")  # type: ignore[union-attr]
         status = nfdump.wait()
         errors.seek(0)

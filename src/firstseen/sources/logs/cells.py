@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _QUARTER_HOUR = 900
+_DAY = 86_400 * SECOND
 
 
 def _local_to_utc(times: np.ndarray) -> np.ndarray:
@@ -157,8 +158,17 @@ class Cells:
             texts = self._texts(field, odd)
             found[odd] = np.rint(_spelled_seconds(texts) * SECOND)
             zoneless[odd] = texts.str.contains(r":\d\d([.,]\d+)?( ?[AaPp][Mm])?$").to_numpy()
-        sound = (found > -86_400 * SECOND) & (found < LAST_SECOND * SECOND)
+        sound = (found > -_DAY) & (found < LAST_SECOND * SECOND)
         self.refuse(~sound & where, field, "a date with a time to the second")
+        return self._to_utc(found, zoneless, sound)
+
+    def optional_time(self, field: str) -> np.ndarray:
+        """As `time`, for plain spellings only. It gives 0 for any other, and rejects no row."""
+        found, zoneless = np.empty(len(self)), np.empty(len(self), bool)
+        values.parse_times(self.data, self._spans[field], found, zoneless)
+        return self._to_utc(found, zoneless, (found > _DAY) & (found < LAST_SECOND * SECOND))
+
+    def _to_utc(self, found: np.ndarray, zoneless: np.ndarray, sound: np.ndarray) -> np.ndarray:
         times = np.where(sound, found, 0).astype(np.int64)
         if (local := zoneless & sound & self.used).any():
             times[local], self.had_local_times = _local_to_utc(times[local]), True

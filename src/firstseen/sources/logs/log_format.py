@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from firstseen.flows.addresses import PROTOCOL_NAMES
-from firstseen.flows.schema import FLOW, SECOND, UDP
+from firstseen.flows.schema import FLOW, NO_PORTS, SECOND, TCP, UDP
 from firstseen.sources.delimited import key
 from firstseen.sources.logs.cells import Cells
 from firstseen.sources.reading import Reading
@@ -51,6 +51,8 @@ class LogFormat(ABC):
     advice: ClassVar[str] = ""
     """How to write a log that can be read."""
     shape = Shape.WHOLE
+    details: np.ndarray | None = None
+    """For an exporter's records: DETAIL records for the rows that were converted last."""
 
     def __init__(self, reading: Reading, sensor: str) -> None:
         self.reading, self.sensor = reading, sensor
@@ -87,6 +89,9 @@ class LogFormat(ABC):
     def ports(self, cells: Cells, flows: np.ndarray, where: Any = True) -> None:
         flows["src_port"] = cells.count("source_port", MAX_PORT, 0, where)
         flows["dst_port"] = cells.count("destination_port", MAX_PORT, 0, where)
+        absent = ~cells.has("source_port") & ~cells.has("destination_port")
+        if absent.any():
+            flows["marks"][absent & np.isin(flows["protocol"], (TCP, UDP))] = NO_PORTS
 
     def times(self, cells: Cells, flows: np.ndarray) -> None:
         """A duration is preferred to an end, which may be in whole seconds."""

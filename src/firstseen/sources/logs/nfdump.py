@@ -6,13 +6,32 @@ from typing import ClassVar
 
 import numpy as np
 
-from firstseen.flows.schema import ICMP, ICMP6
+from firstseen.flows.schema import ICMP, ICMP6, SECOND
+from firstseen.sources.delimited import key
 from firstseen.sources.logs.cells import Cells
 from firstseen.sources.logs.log_format import LogFormat, flags_by_letter
 from firstseen.sources.reading import Reading
+from firstseen.sources.records import details as detail
 from firstseen.sources.records.assembly import Shape
 from firstseen.sources.records.limits import MAX_PACKETS
 
+_SIDES = {"0": detail.INGRESS, "i": detail.INGRESS, "1": detail.EGRESS, "e": detail.EGRESS}
+_EVENTS = {
+    "create": detail.CREATED,
+    "delete": detail.DELETED,
+    "denied": detail.DENIED,
+    "update": detail.UPDATED,
+}
+_EVENTS |= {str(number): number for number in _EVENTS.values()}
+_EVENTS |= {"add": detail.CREATED, "unknow": detail.UPDATED}  # As version 1.7.1 prints them.
+_CAUSES = {
+    "0": detail.NO_COUNTERS,
+    "ignore": detail.NO_COUNTERS,
+    "nosyn": detail.MIDSTREAM,
+    "1004": detail.MIDSTREAM,
+}
+_NEVER = 86_400 * SECOND
+"""A time of 0 lies before this, in whatever zone it was printed."""
 _LEAST_TELLING_RATE = 4
 _ENOUGH_DISTINCT_COUNTS = 8
 
@@ -52,7 +71,7 @@ class Nfdump(LogFormat):
         "protocol": "pr proto",
         "icmp_type": "icmptype",
         "icmp_code": "icmpcode",
-        "start": "ts firstseen first tfirst",
+        "start": "ts tsr firstseen first tfirst",
         "end": "te lastseen last tlast",
         "duration": "td duration",
         "flags": "flg flags tcpflags",
@@ -61,6 +80,13 @@ class Nfdump(LogFormat):
         "dst_packets": "opkt outpackets",
         "dst_bytes": "obyt outbytes",
         "sensor": "ra routerip ip4router ip6router",
+        "received": "tr trr received treceived",
+        "direction": "dir direction",
+        "input": "in input inputsnmp",
+        "output": "out output outputsnmp",
+        "event": "evt eventid",
+        "cause": "xevt xeventid",
+        "event_time": "msec tevent",
     }
     required = ("source", "destination", "protocol", "start", "src_packets", "src_bytes")
     advice = "; give the nfcapd file itself, or print it with: nfdump -o json"
@@ -79,7 +105,8 @@ class Nfdump(LogFormat):
         self.ports(cells, flows, ~icmp)
         if icmp.any():
             named = cells.count("icmp_type", 255, 0, icmp) << 8 | cells.count("icmp_code", 255, 0, icmp)
-            both = np.where(named > 0, named, cells.lookup("destination_port", _icmp_port, 0, icmp))[icmp]
+            in_port = cells.lookup("destination_port", _icmp_port, 0, icmp & ~cells.has("icmp_type"))
+            both = np.where(cells.has("icmp_type"), named, in_port)[icmp]
             flows["src_port"][icmp], flows["dst_port"][icmp] = both >> 8, both & 0xFF
         self.times(cells, flows)
         flows["src_flags"] = cells.lookup("flags", _flags, 0)
@@ -87,10 +114,34 @@ class Nfdump(LogFormat):
             [cells.count(name) for name in ("src_packets", "src_bytes")]
             + [cells.count(name, absent=0) for name in ("dst_packets", "dst_bytes")]
         )
-        self._divide_back(flows, counts, cells.used)
+        self.details = self._details(cells, flows)
+        self._divide_back(flows, counts, cells.used & (self.details["event"] == 0))
         flows["src_packets"], flows["dst_packets"] = np.minimum(counts[::2], MAX_PACKETS)
         flows["src_bytes"], flows["dst_bytes"] = counts[1::2]
         return flows
+
+    def _details(self, cells: Cells, flows: np.ndarray) -> np.ndarray:
+        details = np.zeros(len(cells), detail.DETAIL)
+        details["side"] = cells.lookup("direction", lambda text: _SIDES.get(key(text), 0), 0)
+        for name in ("input", "output"):
+            details[name] = cells.count(name, 0xFFFFFFFF, 0)
+        details["received"] = cells.optional_time("received")
+        details["form"] = detail.UNDECLARED | detail.OUT_COUNTERS
+        details["event"] = cells.lookup("event", lambda text: _EVENTS.get(key(text), 0), 0)
+        if (events := details["event"] > 0).any():
+            self._read_events(cells, flows, details, events)
+        return details
+
+    def _read_events(self, cells: Cells, flows: np.ndarray, details: np.ndarray, events: np.ndarray) -> None:
+        """nfdump leaves the end of an event's flow at 0, and its start too if the firewall gave none."""
+        times = cells.optional_time("event_time")
+        timed = events & (times > 0)
+        no_start = timed & (flows["start"] < _NEVER)
+        flows["start"][no_start], flows["end"][timed] = times[no_start], times[timed]
+        # NAT events are printed alike, but they give no cause and count nothing.
+        causes = cells.lookup("cause", lambda text: _CAUSES.get(key(text), 0), detail.NO_COUNTERS)
+        forms = detail.UNDECLARED | detail.PAYLOAD | causes | np.where(no_start, detail.NO_START, 0)
+        details["form"][events] = forms[events]
 
     def _divide_back(self, flows: np.ndarray, counts: np.ndarray, used: np.ndarray) -> None:
         """Undoes nfcapd's scaling, so that a handful of samples is not taken for thousands of packets."""

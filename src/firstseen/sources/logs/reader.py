@@ -14,7 +14,8 @@ from firstseen.sources.logs.log_format import LogFormat
 from firstseen.sources.logs.rotation import is_outside_range, skip_file
 from firstseen.sources.logs.syntax import DelimitedRows, JsonRows
 from firstseen.sources.logs.values import count_lines
-from firstseen.sources.records.assembly import HELD_RECORDS, Assembly, select
+from firstseen.sources.records.assembly import HELD_RECORDS, Assembly
+from firstseen.sources.records.details import select
 from firstseen.sources.streams import HEAD_BYTES, Stream
 
 BLOCK_BYTES = 1 << 21
@@ -89,7 +90,8 @@ class LogReader:
         self._good += len(flows)
         if self._good + self._bad >= _ENOUGH_TO_JUDGE:
             self._stop_if_mostly_bad()
-        self._assembly.add(flows, self._log.shape)
+        details = None if self._log.details is None else select(self._log.details, cells.used)
+        self._assembly.add(flows, self._log.shape, details)
 
     def _count_bad(self, count: int, lines_before: int, cause: str) -> None:
         self._bad += count

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from firstseen.flows.schema import ICMP, ICMP6, SECOND
+from firstseen.flows.schema import ICMP, ICMP6, SECOND, TCP, UDP
 from firstseen.sources.delimited import key
 from firstseen.sources.logs.cells import Cells
 from firstseen.sources.logs.log_format import LogFormat
@@ -14,6 +14,7 @@ from firstseen.sources.records.limits import ETHERNET_BYTES, MAX_PACKETS
 
 _OTHER, _FLOW, _NETFLOW = range(3)
 _VLAN_TAG_BYTES = 4
+_SHORTEST_TCP_FRAME = ETHERNET_BYTES + 40
 
 
 def _kind(event_type: str) -> int:
@@ -40,6 +41,7 @@ class Suricata(LogFormat):
         "vlan": "vlan",
         "start": "flowstart netflowstart",
         "end": "flowend netflowend",
+        "state": "flowstate",
         "src_packets": "flowpktstoserver netflowpkts",
         "src_bytes": "flowbytestoserver netflowbytes",
         "dst_packets": "flowpktstoclient",
@@ -51,7 +53,7 @@ class Suricata(LogFormat):
     }
     required = ("event_type", "source", "start")
     delay = 65 * SECOND  # Unanswered UDP is written after 30 s, and TCP after 60.
-    _has_flow_events = False
+    _has_flow_events = _is_inline = False
 
     def convert(self, cells: Cells) -> np.ndarray:
         cells.refuse(~cells.has("event_type"), "event_type", "")
@@ -68,14 +70,28 @@ class Suricata(LogFormat):
             flows["dst_port"][icmp] = cells.count("icmp_code", 255, 0, icmp)[icmp]
         flows["start"] = start = cells.time("start")
         flows["end"] = np.where(cells.has("end"), cells.time("end", cells.has("end")), start)
-        link_bytes = ETHERNET_BYTES + _VLAN_TAG_BYTES * cells.lookup(
-            "vlan", lambda tags: tags.count(",") + 1, 0
-        )
         for side, absent in (("src", None), ("dst", 0)):
-            packets = cells.count(f"{side}_packets", absent=absent)
-            flows[f"{side}_packets"] = np.minimum(packets, MAX_PACKETS)
-            flows[f"{side}_bytes"] = cells.count(f"{side}_bytes", absent=absent) - packets * link_bytes
+            flows[f"{side}_packets"] = np.minimum(cells.count(f"{side}_packets", absent=absent), MAX_PACKETS)
+            flows[f"{side}_bytes"] = cells.count(f"{side}_bytes", absent=absent)
             flows[f"{side}_flags"] = cells.lookup(f"{side}_flags", _hex_flags, 0)
         if not self._has_flow_events:
             flows["src_flags"] = cells.lookup("all_flags", _hex_flags, 0)
+        self._leave_out_errors(cells, flows)
+        self._leave_out_link_bytes(cells, flows)
         return flows
+
+    def _leave_out_errors(self, cells: Cells, flows: np.ndarray) -> None:
+        """An ICMP error is counted with the flow that it quotes, but leaves it new and adds no flag."""
+        still_new = cells.lookup("state", lambda state: key(state) == "new", False, flows["dst_packets"] > 0)
+        flagless = (flows["protocol"] == TCP) & cells.has("dst_flags") & (flows["dst_flags"] == 0)
+        errors = still_new & ((flows["protocol"] == UDP) | flagless)
+        flows["dst_packets"][errors] = flows["dst_bytes"][errors] = 0
+
+    def _leave_out_link_bytes(self, cells: Cells, flows: np.ndarray) -> None:
+        """Inline, Suricata sees bare IP packets. One that is too short for a frame gives that away."""
+        packets, tcp = flows["src_packets"].astype(np.int64), cells.used & (flows["protocol"] == TCP)
+        self._is_inline |= bool((tcp & (flows["src_bytes"] < _SHORTEST_TCP_FRAME * packets)).any())
+        if not self._is_inline:
+            tags = cells.lookup("vlan", lambda tags: tags.count(",") + 1, 0)
+            for side in ("src", "dst"):
+                flows[f"{side}_bytes"] -= flows[f"{side}_packets"] * (ETHERNET_BYTES + _VLAN_TAG_BYTES * tags)

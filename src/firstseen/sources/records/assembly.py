@@ -4,18 +4,22 @@ from enum import Enum, auto
 
 import numpy as np
 
-from firstseen.flows.schema import FLOW, FlowBatch, join_records
+from firstseen.flows.schema import NO_PORTS, TCP, UDP, FlowBatch, join_records
 from firstseen.flows.state import assign_states
 from firstseen.sources.reading import Reading
-from firstseen.sources.records import joining
-from firstseen.sources.records.clock import Watermark, clamp_times
-from firstseen.sources.records.marks import infer_marks, settle_ports
+from firstseen.sources.records import firewall, joining
+from firstseen.sources.records.clock import Clocks, Watermark, clamp_times
+from firstseen.sources.records.details import DETAIL, NO_START, UNDECLARED, select
+from firstseen.sources.records.duplicates import Sides, clear_repeated_counters
+from firstseen.sources.records.evidence import Evidence
+from firstseen.sources.records.limits import find_impossible
+from firstseen.sources.records.marks import forget_first_flags, infer_marks, settle_ports
+from firstseen.sources.records.stretches import Stretches, lengthen_instants
 
 BATCH_RECORDS = 1 << 16
 HELD_RECORDS = 1 << 17
 """A one-way record waits for its other half until this many more have come."""
-
-_BYTES = np.dtype((np.void, FLOW.itemsize))
+NOTHING_COUNTED = "records that count no packets"
 
 
 class Shape(Enum):
@@ -27,17 +31,18 @@ class Shape(Enum):
     """Records of our own, with their marks and states."""
 
 
-def select(flows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    return flows if chosen.all() else flows.view(_BYTES)[chosen].view(FLOW)
-
-
 class Assembly:
+    """Corrects what each sensor is found to get wrong, in the same way whatever format its records had."""
+
     def __init__(self, reading: Reading, delay: int) -> None:
-        self._reading, self._watermark = reading, Watermark(delay)
+        self.evidence = evidence = Evidence(reading)
+        self.clocks, self.sides, self.stretches = Clocks(evidence), Sides(evidence), Stretches(evidence)
+        self._reading, self._delay, self._watermark = reading, delay, Watermark(delay)
         self._finished: list[np.ndarray] = []
         self._pieces: list[np.ndarray] = []
         self._connections = np.zeros(joining.REMEMBERED, joining.CONNECTION)
         self._clamped = 0
+        self._infers_ports = False
 
     @property
     def held(self) -> int:
@@ -47,19 +52,31 @@ class Assembly:
     def is_full(self) -> bool:
         return sum(map(len, self._finished)) >= BATCH_RECORDS or self.held >= HELD_RECORDS + 2 * BATCH_RECORDS
 
-    def add(self, flows: np.ndarray, shape: Shape) -> None:
-        """Records whose `sampling` is 0 get the rate that the user gave, or else 1."""
-        counted = flows["src_packets"] | flows["dst_packets"] > 0
-        self._reading.skip("records that count no packets", len(flows) - int(counted.sum()))
-        if not len(flows := select(flows, counted)):
+    def add(self, flows: np.ndarray, shape: Shape, details: np.ndarray | None = None) -> None:
+        """Records whose `sampling` is 0 get the rate that the user gave, or else 1.
+
+        An exporter's records come with a DETAIL record each.
+        """
+        if not len(flows):
             return
-        self._clamped += clamp_times(flows)
-        rates = np.array([self._reading.given_sampling(name) or 1 for name in self._reading.sensors])
-        flows["sampling"] = np.where(flows["sampling"] > 0, flows["sampling"], rates[flows["sensor"]])
+        if not flows["sampling"].all():
+            rates = np.array([self._reading.given_sampling(name) or 1 for name in self._reading.sensors])
+            flows["sampling"] = np.where(flows["sampling"] > 0, flows["sampling"], rates[flows["sensor"]])
         settle_ports(flows)
+        is_export = details is not None
+        flows, details = self._possible(flows, np.zeros(len(flows), DETAIL) if details is None else details)
+        if is_export:
+            flows = self._count_once(flows, details)
+        elif shape is not Shape.FINISHED:
+            lengthen_instants(flows, details)
+        counted = flows["src_packets"] | flows["dst_packets"] > 0
+        self._reading.skip(NOTHING_COUNTED, len(flows) - int(np.count_nonzero(counted)))
+        flows = select(flows, counted)
+        self.evidence.count_records(flows)
         if shape is Shape.WHOLE:
             infer_marks(flows)
             assign_states(flows)
+        self._infers_ports |= bool((details["form"][:1] & UNDECLARED).any())
         (self._pieces if shape is Shape.PIECES else self._finished).append(flows)
 
     def release(self, keep: int = HELD_RECORDS) -> FlowBatch:
@@ -68,6 +85,8 @@ class Assembly:
         if self.held > keep:
             finished.append(self._join(self.held - keep))
         flows = join_records(finished)
+        self.evidence.count_answers(flows)
+        self.evidence.publish(self._delay, cuts_flows=bool(self._pieces))
         if self._reading.live:
             self._watermark.see(flows["end"])
         return FlowBatch(flows, self._watermark.time)
@@ -76,14 +95,42 @@ class Assembly:
         if self._clamped:
             self._reading.note(f"{name}: clamped the impossible times of {self._clamped:,} records")
 
+    def _possible(self, flows: np.ndarray, details: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        wild = self.clocks.correct(flows, details)
+        clamped, alone = clamp_times(flows)
+        self._clamped += clamped
+        wild |= alone
+        impossible = wild.copy()
+        find_impossible(flows, details["form"] & NO_START != 0, impossible)
+        if impossible.any():
+            self.evidence.count_impossible(flows["sensor"][wild], "far in time from its others")
+            self.evidence.count_impossible(flows["sensor"][impossible & ~wild], "more than any link carries")
+        return select(flows, ~impossible), select(details, ~impossible)
+
+    def _count_once(self, flows: np.ndarray, details: np.ndarray) -> np.ndarray:
+        repeats = self.sides.find_repeats(flows, details, flows["sensor"], flows["end"])
+        flows, details = select(flows, ~repeats), select(details, ~repeats)
+        clear_repeated_counters(flows, details, self.evidence)
+        counted_before = self.stretches.narrow(flows, details)
+        firewall.read_events(flows, details, counted_before)
+        firewall.complete_counts(flows, details)
+        self.evidence.notice(flows["sensor"][details["event"] > 0], "sends firewall events")
+        return flows
+
     def _join(self, count: int) -> np.ndarray:
+        """What is learned of a sensor is applied here, since by now many more of its records have come."""
         flows = join_records(self._pieces)
+        self.stretches.trim(flows)
         kept = np.ones(len(flows), bool)
         table = np.full(2 << len(flows).bit_length(), -1, np.int32)
         joining.join_halves(flows, np.argsort(flows["start"], kind="stable"), table, kept)
         self._reading.joined += len(kept) - int(kept.sum())
         self._pieces = [select(flows[count:], kept[count:])]
         flows = select(flows[:count], kept[:count])
+        if self._infers_ports and (portless := self.evidence.lacking_ports()).any():
+            flows["marks"][portless[flows["sensor"]] & np.isin(flows["protocol"], (TCP, UDP))] |= NO_PORTS
+        if (first_flags := self.evidence.giving_first_flags()).any():
+            forget_first_flags(flows, first_flags)
         infer_marks(flows)
         joining.follow_connections(flows, np.argsort(flows["start"], kind="stable"), self._connections)
         return flows

@@ -4,33 +4,114 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from firstseen.flows.schema import SECOND
+from firstseen.sources.reading import MAX_SENSORS
+from firstseen.sources.records.evidence import Evidence
 
 WILD = 30 * 86_400 * SECOND
 """A record this far from most of its neighbours has a wrong time."""
 LONGEST_FLOW = 365 * 86_400 * SECOND
+MAX_SKEW = 60 * SECOND
 
+_LATEST_RECORD, _EARLIEST_RECORD = 600 * SECOND, 3600 * SECOND
+_JITTER = 2 * SECOND
+_ZONE_STEP = 900 * SECOND
+"""A clock that is set to the wrong time zone is off by a multiple of this."""
+_STRIDE = 7
+"""One record in this many is enough to measure lateness."""
 _NEIGHBOURS = 2
 _RECENT_RECORDS = 101
 _ENOUGH_RECORDS = 3
 
 
-def clamp_times(flows: np.ndarray) -> int:
-    """Mends records that end before they start, last for years or stand alone in time. Returns how many."""
+def _stand_alone(flows: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Marks the starts, and the ends, that lie far from the times of their sensor's neighbouring records."""
+    wild = np.zeros((2, len(flows)), bool)
+    for sensor in np.unique(flows["sensor"]) if np.ptp(times) > WILD else ():
+        if len(rows := np.flatnonzero(flows["sensor"] == sensor)) > _NEIGHBOURS:
+            # Both ends of the batch borrow the nearest whole window.
+            window = 2 * min(_NEIGHBOURS, (len(rows) - 1) // 2) + 1
+            medians = np.sort(sliding_window_view(times[rows], window))[:, window // 2]
+            around = np.pad(medians, window // 2, mode="edge")
+            wild[:, rows] = np.abs([flows["start"][rows] - around, flows["end"][rows] - around]) > WILD
+    return wild[0], wild[1]
+
+
+def clamp_times(flows: np.ndarray) -> tuple[int, np.ndarray]:
+    """Mends records that end before they start or last for years, and counts them.
+
+    Also marks those that cannot be mended, since neither of their times fits in with their neighbours'.
+    """
     start, end = flows["start"].copy(), flows["end"].copy()
     wrong = (end < start) | (end - start > LONGEST_FLOW)
-    usual = end if not wrong.any() else np.where(wrong, start, end)
-    if len(flows) > _NEIGHBOURS and np.ptp(usual) > WILD:
-        # Both ends of the batch borrow the nearest whole window.
-        window = 2 * min(_NEIGHBOURS, (len(flows) - 1) // 2) + 1
-        medians = np.sort(sliding_window_view(usual, window))[:, window // 2]
-        around = np.pad(medians, window // 2, mode="edge")
-        wild = np.abs(usual - around) > WILD
-        start = np.where(wild, np.where(np.abs(start - around) > WILD, around, start), start)
-        start = np.where(wrong & (np.abs(end - around) <= WILD) & wild, end, start)
-        wrong |= wild
+    wild_start, wild_end = _stand_alone(flows, np.where(wrong, start, end) if wrong.any() else end)
+    wrong = (wrong | wild_end) & ~(wild_start & wild_end)
     if wrong.any():
-        flows["start"], flows["end"] = start, np.where(wrong, start, end)
-    return int(np.count_nonzero(wrong))
+        flows["start"][wrong] = flows["end"][wrong] = np.where(wild_start, end, start)[wrong]
+    return int(np.count_nonzero(wrong)), wild_start & wild_end
+
+
+class Clocks:
+    """Compares the exporters' clocks with the collector's, so that all sensors put one event at one time.
+
+    A recording that is replayed disagrees with the collector throughout. So times are moved only once
+    some exporter has agreed with it.
+    """
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.is_trusted = False
+        """Whether the collector's clock is."""
+        self._evidence = evidence
+        self._is_current = np.zeros(MAX_SENSORS, bool)
+
+    def correct(self, flows: np.ndarray, details: np.ndarray) -> np.ndarray:
+        """Moves times in place. Marks the records that lie years from the rest of their exporter's."""
+        received, sensors = details["received"], flows["sensor"]
+        if not received.all():
+            return np.zeros(len(flows), bool)
+        has_header = bool(details["exported"].any())
+        ahead = (details["exported"] if has_header else flows["end"]) - received
+        agrees = (ahead <= MAX_SKEW) & (ahead >= -(MAX_SKEW if has_header else _LATEST_RECORD))
+        agreeing = np.bincount(sensors[agrees], minlength=MAX_SENSORS) > 0
+        self.is_trusted |= bool(agrees.any())
+        self._evidence.clock_offsets |= dict.fromkeys(np.flatnonzero(agreeing).tolist(), 0)
+        # An exporter that also sends true times has sent a late or a wild record, and has no wrong clock.
+        skewed = ~agrees & (~agreeing[sensors] | has_header & (np.abs(ahead) < WILD))
+        offsets = np.zeros(len(flows), np.int64)
+        for sensor in np.unique(sensors[skewed]).tolist():
+            rows = np.flatnonzero(skewed & (sensors == sensor))
+            offsets[rows] = self._offsets(sensor, ahead[rows], has_header)
+        lateness = received + offsets - flows["end"]
+        if self.is_trusted and skewed.any():
+            for name in ("start", "end"):
+                flows[name] = np.maximum(flows[name] - offsets, 0)
+        current = (lateness < WILD) & (lateness > -_EARLIEST_RECORD)
+        self._is_current[sensors[current]] = True
+        self._evidence.count_lateness(sensors[current][::_STRIDE], lateness[current][::_STRIDE])
+        # With one sound time a record can still be mended.
+        return (
+            ~current
+            & self._is_current[sensors]
+            & (np.abs(lateness + flows["end"] - flows["start"]) > _EARLIEST_RECORD)
+        )
+
+    def _offsets(self, sensor: int, ahead: np.ndarray, has_header: bool) -> np.ndarray:
+        # Without the time of export, the promptest records must stand in for it.
+        offset = round(np.quantile(ahead, 0.5 if has_header else 0.9) / SECOND) * SECOND
+        known = self._evidence.clock_offsets.get(sensor, 0)
+        zone = round(offset / _ZONE_STEP) * _ZONE_STEP
+        if abs(offset - known) <= (_JITTER if has_header else MAX_SKEW):
+            offset = known  # A steady offset keeps the records of a long flow end to end.
+        elif zone and abs(offset - zone) <= (_JITTER if has_header else MAX_SKEW):
+            offset = zone
+        self._evidence.clock_offsets[sensor] = offset
+        if self.is_trusted or abs(offset) < WILD:
+            name, remedy = self._evidence.reading.sensors[sensor], "its times are kept"
+            if self.is_trusted:
+                remedy = "its times were moved to the collector's"
+            self._evidence.reading.note(
+                f"the clock of {name} is {'fast' if offset > 0 else 'slow'}; {remedy}"
+            )
+        return np.where(has_header & (np.abs(ahead - offset) > MAX_SKEW), ahead, offset)
 
 
 class Watermark:

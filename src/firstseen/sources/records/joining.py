@@ -7,7 +7,7 @@ from firstseen.flows import schema
 from firstseen.flows.hashing import address_hash, mix
 from firstseen.flows.schema import ACK, FIN, RST, SECOND, SYN, TCP, FlowRecord
 from firstseen.flows.state import state_of
-from firstseen.sources.records.marks import is_icmp, paired_type, port_rank, swap_sides
+from firstseen.sources.records.marks import ICMP_REQUESTS, is_icmp, paired_type, port_rank, swap_sides
 
 MAX_REPLY_GAP = 15 * SECOND
 MAX_SILENCE = 120 * SECOND
@@ -23,7 +23,6 @@ CONNECTION = np.dtype(
     align=True,
 )
 _HOST_PAIRS, _CLEAR_LEAD = 1 << 17, 20
-_ICMP_REQUESTS = np.isin(np.arange(256), (8, 10, 13, 15, 17, 128, 130, 133, 135, 139, 144))
 _DIRECTED = schema.OPENED | schema.CONFIRMED | schema.SRC_DATA | schema.DST_DATA | schema.ANSWERED
 _INHERITED = _DIRECTED | schema.NO_FLAGS
 
@@ -54,7 +53,7 @@ def _hosts_slot(flow: FlowRecord, slots: int) -> int:
 def _is_client(half: FlowRecord, other: FlowRecord, sent: np.ndarray) -> bool:
     """`sent` counts the records from each host to each other."""
     if is_icmp(half):
-        return _ICMP_REQUESTS[half["src_port"] & 0xFF]
+        return ICMP_REQUESTS[half["src_port"] & 0xFF]
     if _opening(half["src_flags"]) != _opening(other["src_flags"]):
         return _opening(half["src_flags"]) > _opening(other["src_flags"])
     ours, theirs = sent[_hosts_slot(half, len(sent))], sent[_hosts_slot(other, len(sent))]

@@ -1,10 +1,43 @@
 """The ranges that a reported value must lie in."""
 
+import numpy as np
+
+from firstseen.compiled import kernel, step
+from firstseen.flows.schema import SECOND
+
 MAX_PORT = 0xFFFF
 MAX_PACKETS = 0xFFFFFFFF
 MAX_BYTES = 1 << 48
+MAX_SAMPLING = 1 << 24
 LAST_SECOND = 1 << 33
 """Times from the year 2242 on are damage."""
 
+FASTEST_LINK_BPS = 1.6e12
+FASTEST_LINK_PPS = FASTEST_LINK_BPS / (84 * 8)
+"""The shortest Ethernet frame takes 84 bytes on the wire."""
+LARGEST_PACKET_BYTES = 1 << 20
+"""Offloading can show a sensor packets of several times IP's own limit."""
+
 ETHERNET_BYTES = 14
 """What a sensor that counts frames adds to each IP packet."""
+
+
+@step
+def _cannot_be_true(packets: int, size: int, scale: float) -> bool:
+    if packets * scale > FASTEST_LINK_PPS or 8 * scale * size > FASTEST_LINK_BPS:
+        return True
+    return packets > 0 and size > 0 and not packets <= size <= packets * LARGEST_PACKET_BYTES
+
+
+@kernel
+def find_impossible(flows: np.ndarray, untimed: np.ndarray, impossible: np.ndarray) -> None:
+    """Marks the records whose counts no link could carry. One without a duration is given a minute."""
+    for index in range(len(flows)):
+        flow = flows[index]
+        seconds = max((flow["end"] - flow["start"]) / SECOND, 60.0 if untimed[index] else 1.0)
+        scale = flow["sampling"] / seconds
+        impossible[index] |= (
+            flow["sampling"] > MAX_SAMPLING
+            or _cannot_be_true(np.int64(flow["src_packets"]), flow["src_bytes"], scale)
+            or _cannot_be_true(np.int64(flow["dst_packets"]), flow["dst_bytes"], scale)
+        )

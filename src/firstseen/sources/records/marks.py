@@ -6,6 +6,9 @@ from firstseen.compiled import kernel, step
 from firstseen.flows import schema
 from firstseen.flows.schema import ACK, FIN, ICMP, ICMP6, PSH, RST, SCTP, SYN, TCP, UDP, FlowRecord
 
+ICMP_REQUESTS = np.isin(np.arange(256), (8, 10, 13, 15, 17, 128, 130, 133, 135, 139, 144))
+
+_BASIC_FLAGS = FIN | SYN | RST | PSH | ACK
 _TCP_OPTION_BYTES = 24
 _PADDED_BYTES = 46
 """Ethernet pads a shorter packet to this, and sensors that count frames include the padding."""
@@ -52,7 +55,9 @@ def paired_type(flow: FlowRecord) -> int:
 def settle_ports(flows: np.ndarray) -> None:
     """Takes ICMP's type and code as ports. Clears what sensors put in the ports of other protocols."""
     for flow in flows:
-        if is_icmp(flow):
+        if flow["marks"] & schema.NO_PORTS:
+            flow["src_port"] = flow["dst_port"] = 0
+        elif is_icmp(flow):
             flow["dst_port"] = paired_type(flow) if paired_type(flow) >= 0 else flow["dst_port"]
         elif flow["protocol"] != TCP and flow["protocol"] != UDP and flow["protocol"] != SCTP:
             flow["src_port"] = flow["dst_port"] = 0
@@ -73,6 +78,30 @@ def _has_data(flow: FlowRecord, packets: int, size: int, flags: int) -> bool:
         # Headers and padding are of even length.
         return flags & PSH != 0 or size & 1 != 0 or size > packets * (_header_bytes(flow) + _TCP_OPTION_BYTES)
     return size > packets * _header_bytes(flow)
+
+
+@step
+def outlasts_first_flags(flow: FlowRecord) -> bool:
+    """Whether a record with only a handshake's flags holds more than copies of that packet."""
+    packets, size, flags = np.int64(flow["src_packets"]), flow["src_bytes"], flow["src_flags"] & _BASIC_FLAGS
+    if packets < 3 or not _has_data(flow, packets, size, 0):
+        return False
+    # Sampling may well pick a SYN-ACK and data but no PSH. A SYN and data would show an ACK.
+    return (flags == SYN and size % packets != 0) or (flags == SYN | ACK and flow["sampling"] == 1)
+
+
+@kernel
+def forget_first_flags(flows: np.ndarray, chosen_sensors: np.ndarray) -> None:
+    """For sensors that give only the first packet's flags, which say nothing of how a connection went on."""
+    for flow in flows:
+        packets, size = np.int64(flow["src_packets"]), flow["src_bytes"]
+        if not chosen_sensors[flow["sensor"]] or flow["protocol"] != TCP or packets < 2:
+            continue
+        replied = _has_data(flow, flow["dst_packets"], flow["dst_bytes"], 0)
+        if replied or _has_data(flow, packets, size, 0):
+            flow["src_flags"] = flow["dst_flags"] = 0
+        elif size % packets != 0:
+            flow["src_flags"] |= ACK  # The packets are not all repeats of the first.
 
 
 @step
@@ -97,7 +126,8 @@ def _handshake_marks(flow: FlowRecord, has_data: bool) -> int:
 def _is_later_fragments(flow: FlowRecord) -> bool:
     ported = flow["protocol"] == UDP or (flow["protocol"] == TCP and not flow["src_flags"])
     large = flow["src_bytes"] > flow["src_packets"] * max(_header_bytes(flow) + 8, _PADDED_BYTES)
-    return ported and large and flow["src_port"] == 0 and flow["dst_port"] == 0
+    portless = flow["src_port"] == 0 and flow["dst_port"] == 0 and not flow["marks"] & schema.NO_PORTS
+    return ported and large and portless
 
 
 @step
