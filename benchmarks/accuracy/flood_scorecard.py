@@ -14,7 +14,7 @@ from benchmarks.accuracy.scenes.views import VIEW_NAMES
 from benchmarks.accuracy.trial import EVIDENCE_PACKETS, run_trial
 from benchmarks.processes import print_table
 
-FLOOD_DRAWS, EVENT_DRAWS = 2, 3
+FLOOD_DRAWS, RANDOM_DRAWS, EVENT_DRAWS = 2, 20, 3
 ENOUGH_HELD = 0.9
 SWEEP_RATES = {"10 Mbit/s": 1e7, "100 Mbit/s": 1e8, "1 Gbit/s": 1e9, "10 Gbit/s": 1e10, "100 Gbit/s": 1e11}
 SWEEP_SIZES, SWEEP_SENDERS, SWEEP_SAMPLING = (64, 1200), (1, 3000, 0), (1, 100, 1000, 16384)
@@ -69,8 +69,8 @@ def _print_faults(title, faults):
         print_table(title, ["Scene", "What went wrong"], rows)
 
 
-def _score_floods(title, kinds, options):
-    results = _run(_ids(kinds, FLOOD_DRAWS, options), options)
+def _score_floods(title, kinds, draws, options):
+    results = _run(_ids(kinds, draws, options), options)
     rows = []
     for variant in options.variants:
         found = [trial for trial in results[variant].values() if trial.incidents]
@@ -92,11 +92,15 @@ def _score_floods(title, kinds, options):
 
 
 def floods(options):
-    _score_floods("Generated floods with a signature", FLOODS, options)
+    _score_floods("Generated floods with a signature", FLOODS, FLOOD_DRAWS, options)
+
+
+def drawn(options):
+    _score_floods("Floods drawn at random", ["random"], RANDOM_DRAWS, options)
 
 
 def few(options):
-    _score_floods("Generated floods on a few answered flows", FEW_ANSWERED_FLOWS, options)
+    _score_floods("Generated floods on a few answered flows", FEW_ANSWERED_FLOWS, FLOOD_DRAWS, options)
 
 
 def events(options):
@@ -155,7 +159,7 @@ def sweep(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (floods, few, events, sweep)}
+    parts = {part.__name__: part for part in (floods, drawn, few, events, sweep)}
     arguments = scorecard_parser(__doc__, list(parts)).parse_args()
     for part in arguments.only:
         parts[part](arguments)

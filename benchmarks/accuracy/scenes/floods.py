@@ -90,3 +90,33 @@ FEW_ANSWERED_FLOWS = {
     "game-three-sockets": Flood(_udp(53, FEW_HOSTS, GAME_PORT, reply=190), _UDP, ("game",)),
     "pings-two-hosts": Flood(_pings(2, 1428), ("icmp-flood",)),
 }
+
+
+_SERVICE_PORTS = {"web": 443, "dns": 53, "game": GAME_PORT, "quic": 443, "mixed": 25}
+_SENDERS_IF_ANSWERED = (150, 2000, 2**31)
+
+
+def random_flood(service, random):
+    """A flood that no list holds, so that nothing can be tuned to it. Its signature is its one size."""
+
+    def pick(*choices):
+        return choices[random.integers(len(choices))]
+
+    protocol = pick(TCP, TCP, UDP, UDP, UDP, int(random.integers(60, 132)))
+    answered = protocol in (TCP, UDP) and random.random() < 0.4
+    senders = pick(*_SENDERS_IF_ANSWERED) if answered else pick(1, 12, *_SENDERS_IF_ANSWERED)
+    source_ports = pick(ANY_PORT, ANY_PORT, int(random.integers(5000, 11_000)))
+    ports = pick(_SERVICE_PORTS[service], _SERVICE_PORTS[service], int(random.integers(1, 65_536)), ANY_PORT)
+    flags = int(random.integers(64)) if protocol == TCP else 0
+    script = [to_target(round(70 * 20 ** random.random()), flags)]
+    if answered:
+        script += [from_target(40, RST) if protocol == TCP else from_target(int(random.integers(40, 900)))]
+    if protocol not in (TCP, UDP):
+        source_ports = ports = 0
+    stream = Stream(protocol, tuple(script), Peers(senders, 27, source_ports, pick(None, 1, 4)), ports)
+    return Flood(stream, _UDP if protocol == UDP else _tcp_names(flags))
+
+
+def _tcp_names(flags):
+    names = {SYN: ("syn-flood",), SYN | ACK: ("synack-reflection",), ACK: ("ack-flood",)}
+    return names.get(flags & (SYN | ACK | RST), ())

@@ -11,7 +11,14 @@ import numpy as np
 
 from benchmarks.accuracy.scenes import services
 from benchmarks.accuracy.scenes.events import EVENTS, Site
-from benchmarks.accuracy.scenes.floods import FEW_ANSWERED_FLOWS, FLOODS, SPOOFED, Flood
+from benchmarks.accuracy.scenes.floods import (
+    ANY_SERVICE,
+    FEW_ANSWERED_FLOWS,
+    FLOODS,
+    SPOOFED,
+    Flood,
+    random_flood,
+)
 from benchmarks.accuracy.scenes.streams import (
     MIDNIGHT,
     Peers,
@@ -83,7 +90,7 @@ def flood_scene(flood, service, usual_pps, flood_pps, view, random, addresses=IP
         streams.append(services.opening(streams[0]))
     attack = _seen(streams, addresses, view, random)
     return Scene(
-        f"{_describe(service, addresses, view, usual_pps)}; a flood of {flood_pps:,.0f} packets/s",
+        f"{_describe(service, addresses, view, usual_pps)}; {flood_pps:,.0f} packets/s of {flood.stream}",
         addresses,
         view,
         in_time_order([_seen(ordinary, addresses, view, random), attack]),
@@ -127,7 +134,11 @@ def make_scene(scene_id, seed):
             _describe(service, addresses, view, usual_pps), addresses, view, packets, np.zeros(0, int)
         )
 
-    flood = (FLOODS | FEW_ANSWERED_FLOWS)[kind]
     flood_pps = max(LEAST_MULTIPLE * usual_pps, LEAST_PPS) * random.uniform(1, 1.5)
-    service = flood.against[turn % len(flood.against)]
+    if kind == "random":
+        service = ANY_SERVICE[turn % len(ANY_SERVICE)]
+        flood = random_flood(service, random)
+    else:
+        flood = (FLOODS | FEW_ANSWERED_FLOWS)[kind]
+        service = flood.against[turn % len(flood.against)]
     return flood_scene(flood, service, usual_pps, flood_pps, view, random, addresses)

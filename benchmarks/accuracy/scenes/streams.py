@@ -76,6 +76,14 @@ class Stream:
     """Whether the exchanges go through the sockets in turn, as the handshakes of lasting connections do."""
     later_fragments: bool = False
 
+    def __str__(self):
+        first, peers = self.script[0], self.peers
+        return (
+            f"protocol {self.protocol}, flags {first.flags}, {first.least_bytes}-{first.most_bytes} bytes, "
+            f"from {peers.count:,} senders with {peers.sockets or 'changing'} flows each, "
+            f"port {peers.ports} to {self.ports}, in exchanges of {len(self.script)} packets"
+        )
+
     @property
     def inbound_packets(self):
         """The mean for one exchange."""
