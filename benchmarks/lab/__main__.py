@@ -128,6 +128,8 @@ def main():
         folder = Path(name)
         try:
             record(folder)
+        except KeyboardInterrupt:
+            raise SystemExit("Stopped. The namespaces are removed, and no recording was kept.") from None
         finally:
             for log in folder.glob("programs.log"):
                 shutil.copy(log, recordings)

@@ -1,6 +1,6 @@
 """The lab's visitors: ordinary requests at modest rates, each from one of many addresses.
 
-The lab runs this in its clients' namespace. Anywhere else those addresses cannot be bound, and it stops.
+It runs only in the lab's namespace for clients.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import cache
 
 from benchmarks.lab import plan
+from benchmarks.lab.network import is_in_lab
 
 MOST_AT_ONCE = 900
 CROWD_RISE_SECONDS = 10
@@ -109,7 +110,6 @@ async def arrivals(action, per_second, crowd_multiple):
 
 
 async def main():
-    datagram_socket(address(1)).close()
     await asyncio.gather(
         arrivals(visit, 18, 10),
         arrivals(look_up, 150, 8),
@@ -119,4 +119,6 @@ async def main():
 
 
 if __name__ == "__main__":
+    if not is_in_lab():
+        raise SystemExit("The lab's clients run only inside the lab: python -m benchmarks.lab")
     asyncio.run(main())

@@ -12,6 +12,7 @@ HOSTS = {
     "servers": (*plan.BACKENDS, plan.DNS, plan.NTP, plan.SYSLOG, plan.BACKUP, plan.SPEED_TEST, plan.VOICE),
 }
 BRIDGE = "lan"
+_PREFIX = "firstseen-lab-"
 _LONGEST_SECONDS = plan.END + 60
 
 
@@ -20,7 +21,7 @@ class Network:
         self._folder, self._cleanup = folder, cleanup
 
     def namespace(self, host):
-        return f"firstseen-lab-{os.getpid()}-{host}"
+        return f"{_PREFIX}{os.getpid()}-{host}"
 
     def run(self, host, *command):
         subprocess.run(["ip", "netns", "exec", self.namespace(host), *command], check=True)
@@ -38,6 +39,11 @@ class Network:
             )
         self._cleanup.callback(stop, process)
         return process
+
+
+def is_in_lab():
+    identified = subprocess.run(["ip", "netns", "identify"], capture_output=True, text=True)
+    return identified.stdout.startswith(_PREFIX)
 
 
 def stop(process):
