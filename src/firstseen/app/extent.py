@@ -3,18 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from firstseen.flows.addresses import Network, to_halves
+from firstseen.cohorts.networks import NO_NETWORK, PrefixTable
+from firstseen.flows.addresses import Network
 from firstseen.flows.schema import FlowBatch
-
-
-def _in_network(flows: np.ndarray, side: str, network: Network) -> np.ndarray:
-    """A prefix's first and last address differ in just its host bits."""
-    (high, low), (last_high, last_low) = to_halves(network[0]), to_halves(network[-1])
-    return (flows[f"{side}_high"] & ~(high ^ last_high) == high) & (
-        flows[f"{side}_low"] & ~(low ^ last_low) == low
-    )
 
 
 @dataclass
@@ -26,10 +17,14 @@ class Extent:
     last: int | None = None
 
     def measuring(self, batches: Iterable[FlowBatch]) -> Iterator[FlowBatch]:
+        table = PrefixTable([(0, self.target, 0)]) if self.target else None
         for batch in batches:
             flows = batch.flows
-            if self.target:
-                flows = flows[_in_network(flows, "dst", self.target) | _in_network(flows, "src", self.target)]
+            if table:
+                senders, targets = (
+                    table.find(flows[f"{it}_high"], flows[f"{it}_low"]) for it in ("src", "dst")
+                )
+                flows = flows.compress((senders != NO_NETWORK) | (targets != NO_NETWORK))
             if len(flows):
                 first, last = int(flows["start"].min()), int(flows["end"].max())
                 self.first, self.last = min(first, self.first or first), max(last, self.last or last)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from ipaddress import ip_network
 from itertools import islice
 from pathlib import Path
 
 from firstseen.app.extent import Extent
 from firstseen.app.options import as_prefix
+from firstseen.app.rules import plan_for
 from firstseen.app.scanning import Scanner, TrafficScan
 from firstseen.app.settings import Settings
 from firstseen.errors import InputError
@@ -37,21 +39,22 @@ def write_scan_report(
 ) -> None:
     """With a target, it is for that customer, and holds rules only if they are asked for."""
     settings, reading = scanner.settings or Settings(), scanner.reading
-    since, until = (None if time is None else to_datetime(time) for time in (extent.first, extent.last))
+    settings = settings.model_copy(update={"own": [*scanner.own, *settings.own]})
     dropped = [f"Left out: {count:,} {what}." for what, count in scan.pipeline.dropped.items() if count]
-    warnings = [*reading.notes, *dropped]
     scope = Scope(
-        allow=settings.allow, since=since, until=until, inputs=inputs, reading=reading, warnings=warnings
+        plan=partial(plan_for, settings=settings) if with_rules or not scanner.target else None,
+        since=None if extent.first is None else to_datetime(extent.first),
+        until=None if extent.last is None else to_datetime(extent.last),
+        inputs=inputs,
+        reading=reading,
+        warnings=[*reading.notes, *dropped],
     )
     if scanner.target:
-        customer = _customer_at(scanner.target, [*scanner.own, *_operators_prefixes(settings)])
-        # The notes name the operator's files.
-        warnings = [_INCOMPLETE] if warnings else []
-        if since is None and not scan.incidents and scanner.cluster is None:
+        customer = _customer_at(scanner.target, _operators_prefixes(settings))
+        warnings = [_INCOMPLETE] if scope.warnings else []  # The notes name the operator's files.
+        if extent.first is None and scanner.cluster is None:
             warnings.append(_NO_TRAFFIC.format(customer.name))
-        scope = replace(
-            scope, customer=customer, with_rules=with_rules, with_sensors=False, warnings=warnings
-        )
+        scope = replace(scope, customer=customer, with_sensors=False, warnings=warnings)
     write_report(path, scan.incidents, scope)
 
 
@@ -99,8 +102,6 @@ def recorded_report(
     found = [one] if one else store.incidents.each(replace(where, network=None))
     found = (it for it in found if not customer or customer.is_concerned(it["target"]))
     filters = [f"incident {one['id']}"] if one else _filter_words(where, limit)
-    scope = Scope(
-        customer, with_rules, with_sensors=False, allow=settings.allow,
-        since=where.since, until=where.until, filters=filters,
-    )  # fmt: skip
+    plan = partial(plan_for, settings=settings) if with_rules else None
+    scope = Scope(customer, plan, with_sensors=False, since=where.since, until=where.until, filters=filters)
     return render_report(islice(found, limit), store.incidents.get, scope)

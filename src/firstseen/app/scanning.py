@@ -136,7 +136,8 @@ class Scanner:
             own, networks = own + self.settings.own, self.settings.named_networks()
             self.reading.sampling = self.settings.sampling | self.reading.sampling
         local = self.store.local(own, networks) if self.store else LocalKnowledge(own, networks=networks)
-        return Pipeline(detector, self.reading.sensors, local, self.on_verdicts)
+        history = self.store.history.open(self.reading.note) if self.store else None
+        return Pipeline(detector, self.reading.sensors, local, self.on_verdicts, history)
 
     def _models(self, traffic: bool) -> list[tuple[str, Detector]]:
         if self.model_file:
@@ -226,7 +227,7 @@ def _are_tables(paths: Sequence[Path]) -> bool:
 
     def any_file(test: Callable[[Stream], bool]) -> bool:
         for path in files:
-            with open_stream(path) as stream:
+            with open_stream(path, is_named=False) as stream:
                 if test(stream):
                     return True
         return False

@@ -8,10 +8,10 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import PlainTextResponse, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from firstseen.app.rules import plan_for
 from firstseen.console.context import WithContext
 from firstseen.console.rendering import Json
 from firstseen.mitigation.formats import RuleFormat, format_rules
-from firstseen.mitigation.plan import plan_rules
 from firstseen.outputs.pages import sample_flows
 from firstseen.workspace.incidents import IncidentFilter
 from firstseen.workspace.packing import wall_time
@@ -68,9 +68,7 @@ def get_incident(context: WithContext, id: str) -> Object:
 
 @router.get("/incidents/{id}/rules", response_class=PlainTextResponse)
 def get_rules(context: WithContext, id: str, format: RuleFormat = "nftables") -> str:
-    return (
-        format_rules(plan_rules(context.workspace.incidents.get(id), context.settings.allow), format) + "\n"
-    )
+    return format_rules(plan_for(context.workspace.incidents.get(id), context.settings), format) + "\n"
 
 
 @router.get("/candidates", response_model=None)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from firstseen.app.options import as_prefix, as_time
 from firstseen.app.reports import recorded_report
+from firstseen.app.rules import plan_for
 from firstseen.console.context import WithContext
 from firstseen.console.rendering import render
 from firstseen.errors import InputError
@@ -91,8 +92,8 @@ def show_incident(
 ) -> Response:
     """The query is that of the list which led here, and to which the page leads back."""
     workspace = context.workspace
-    incident = incident_view(workspace.incidents.get(id), context.settings.allow)
-    incident |= workspace.incidents.summary(id)
+    stored = workspace.incidents.get(id)
+    incident = incident_view(stored, plan_for(stored, context.settings)) | workspace.incidents.summary(id)
     candidates = workspace.candidates.list(TRAFFIC)
     return render(
         request,

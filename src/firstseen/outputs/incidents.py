@@ -12,6 +12,7 @@ from firstseen.flows.addresses import to_address
 from firstseen.flows.community_id import community_id
 from firstseen.flows.schema import ICMP, ICMP6
 from firstseen.incidents.incident import Incident
+from firstseen.incidents.reasons import signature_text
 from firstseen.outputs.rates import peaks_by_step, with_silences
 from firstseen.outputs.terminal import (
     counted,
@@ -25,7 +26,7 @@ from firstseen.outputs.terminal import (
     say_lines,
     wrapper,
 )
-from firstseen.outputs.wording import DECIDERS, period, scaled, sentence, signature_text, some_of
+from firstseen.outputs.wording import DECIDERS, period, scaled, sentence, some_of
 from firstseen.rows import UNKNOWN
 
 Summary = Mapping[str, Any]

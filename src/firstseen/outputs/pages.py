@@ -1,6 +1,5 @@
 """What the console and the offline report share: template helpers, and an incident as a page shows it."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -8,21 +7,16 @@ from typing import Any
 import numpy as np
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from firstseen.flows.addresses import Network, protocol_name, to_address
+from firstseen.flows.addresses import protocol_name, to_address
 from firstseen.flows.schema import SCTP, TCP, UDP, FlowRecord
 from firstseen.flows.state import STATE_NAMES
 from firstseen.incidents.incident import Incident, to_datetime
+from firstseen.incidents.reasons import signature_text
 from firstseen.mitigation.formats import RULE_FORMATS, format_rules
-from firstseen.mitigation.plan import plan_rules
+from firstseen.mitigation.plan import Plan
 from firstseen.outputs.rates import with_silences
 from firstseen.outputs.terminal import counted
-from firstseen.outputs.wording import (
-    DECIDERS,
-    clock,
-    duration,
-    scaled,
-    signature_text,
-)
+from firstseen.outputs.wording import DECIDERS, clock, duration, scaled
 from firstseen.workspace.vector_words import vector_words
 
 ASSETS = Path(__file__).with_name("assets")
@@ -81,10 +75,8 @@ def rate_chart(rates: np.ndarray) -> dict[str, Any]:
     return {"kind": "rates", "data": columns}
 
 
-def incident_view(
-    incident: Incident, allow: Sequence[Network] = (), with_rules: bool = True
-) -> dict[str, Any]:
-    plan = plan_rules(incident, allow) if with_rules else None
+def incident_view(incident: Incident, plan: Plan | None) -> dict[str, Any]:
+    """Without a plan, it has no rules."""
     rates = with_silences(incident.rates)
     return incident.summary() | {
         "vectors": incident.vectors,

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from firstseen.files import replacing
-from firstseen.flows.addresses import Network
 from firstseen.incidents.incident import SEVERITIES, Incident
+from firstseen.mitigation.plan import Plan, plan_rules
 from firstseen.outputs.customer import Customer
 from firstseen.outputs.pages import ASSETS, environment, incident_view
 from firstseen.sources.reading import Reading
@@ -26,10 +26,10 @@ class Scope:
     """What a report covers, and who reads it."""
 
     customer: Customer | None = None
-    with_rules: bool = True
+    plan: Callable[[Incident], Plan] | None = plan_rules
+    """Gives an incident's rules. With None, the report has none."""
     with_sensors: bool = True
     """Whether sensors and input files are named."""
-    allow: Sequence[Network] = ()
     since: datetime | None = None
     until: datetime | None = None
     filters: Sequence[str] = ()
@@ -52,7 +52,7 @@ def _allowance(text: str) -> str:
 
 
 def _page(incident: Incident, summary: Summary, scope: Scope) -> dict[str, Any]:
-    view = incident_view(incident, scope.allow, scope.with_rules) | summary
+    view = incident_view(incident, scope.plan(incident) if scope.plan else None) | summary
     if not scope.with_sensors:
         view["sensor_pps"] = {}
     return scope.customer.page(view) if scope.customer else view

@@ -47,16 +47,3 @@ def some_of(items: Sequence[object], shown: int = 3) -> str:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:].rstrip(".") + "."
-
-
-_TRAITS = {"src_port": "source port", "dst_port": "target port", "packet_size": "packet size"}
-
-
-def signature_text(signature: dict[str, list[float]]) -> str:
-    """Such as "source port 123, packet size 440 to 468"."""
-    parts = []
-    for trait, bounds in signature.items():
-        least, greatest = (f"{bound:.0f}" if bound >= 100 else f"{bound:.3g}" for bound in bounds)
-        values = least if least == greatest else f"{least} to {greatest}"
-        parts.append(f"{_TRAITS.get(trait, trait.replace('_', ' '))} {values}")
-    return ", ".join(parts)

@@ -61,13 +61,18 @@ function chartOptions(element, { kind, data, selects, chosen }) {
     options.axes[1].stroke = colour(element, "accent");
     return options;
   }
-  // Bars are stacked by drawing running totals, the tallest first.
   const step = data[0][1] - data[0][0];
   const paths = uPlot.paths.bars({ size: [0.8, 40], align: 1 });
+  options.scales.x = { range: (_, first, last) => [first, last + step] };
+  if (kind === "days") {
+    options.series.push(series("packets/s", "accent", { paths, width: 0, fill: colour(element, "accent", 0.7) }));
+    options.axes[0].space = 50;
+    return options;
+  }
+  // Bars are stacked by drawing running totals, the tallest first.
   const own = (plot, value, at, index) => (index == null ? "" : si(value - (plot.data[at + 1]?.[index] ?? 0)));
   options.series.push(...["high", "medium", "low"].map((name) =>
     series(name, `${name}-bar`, { paths, width: 0, fill: colour(element, `${name}-bar`), value: own })));
-  options.scales.x = { range: (_, first, last) => [first, last + step] };
   options.axes[1].incrs = [1, 2, 5].flatMap((n) => [0, 1, 2, 3, 4, 5, 6].map((power) => n * 10 ** power)).sort((a, b) => a - b);
   return options;
 }
