@@ -18,7 +18,7 @@ from firstseen.cohorts.schema import (
     WINDOW_SECONDS,
     Cells,
 )
-from firstseen.cohorts.sketches import offer, packet_weights, sample_hash
+from firstseen.cohorts.sketches import describe, distinct_count, offer, packet_weights, sample_hash
 from firstseen.compiled import kernel
 from firstseen.flows.schema import FLOW, join_records
 
@@ -127,6 +127,13 @@ class Windows:
         chosen = np.full(len(self.ends) * SAMPLE_FLOWS, -1, np.int32)
         _merge_samples(self.cells.cells, self.cells.samples, self.begins, self.ends, chosen)
         return self.cells.samples.take(chosen).reshape(-1, SAMPLE_FLOWS)
+
+    def count_senders(self, row: int) -> float:
+        cells = self.cells.cells[self.begins[row] : self.ends[row]]
+        sampled = describe(self.cells.samples.take(sample_indexes(cells)))[1]
+        return distinct_count(
+            np.max([sampled, *self.cells.sketches[cells["sketch"][cells["sketch"] >= 0]]], axis=0)
+        )
 
     def latest_flows(self, row: int, at_least: int, by_packets: bool) -> tuple[np.ndarray, np.ndarray]:
         """Sample flows from as few of a window's last seconds as will do, and the share that each stands for.

@@ -10,15 +10,16 @@ from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.windows import Windows
 from firstseen.detection import thresholds, wanted
 from firstseen.detection.findings import Reason
-from firstseen.flows.schema import NO_PORTS, NO_SIZES
+from firstseen.flows.schema import NO_PORTS, NO_SIZES, TCP
 from firstseen.flows.state import State
 from firstseen.history import traits as trait
 from firstseen.history.sensor import SensorHistory, ServicePast
-from firstseen.history.signature import Sample, Signature, find_signature, matching
+from firstseen.history.signature import Sample, Signature, find_signature, matching, matching_traits
 from firstseen.history.traits import traits_of
 
 _ANSWERED = (State.ESTABLISHED, State.CHATTY)
 _UNREACHED = (State.HALF_OPEN, State.UNANSWERED, State.BARE)
+_SMALLEST_AMPLIFIED = 300
 _SMALLEST_CLIENT_SYN = 48
 """Every common system sends TCP options in its SYNs."""
 
@@ -74,11 +75,34 @@ class Examination:
         return wanted.is_asked_for(self._traffic)
 
     def stands_out(self) -> bool:
-        """A wide prefix adds up a great deal of every kind. One kind that is most of it is not healthy, and
-        neither are large answers from a service that is known to reflect."""
+        """A prefix adds up a great deal of every kind. What is most of it and all alike is not healthy, and
+        neither are large answers from one port."""
+        window, traffic = self._window, self._traffic
+        size = window["bytes"] / max(window["packets"], 1)
+        if window["port"] >= SOURCE_PORT and size >= _SMALLEST_AMPLIFIED:
+            return True
+        alike = traffic.mostly(np.abs(traffic.sizes - size) <= 0.2 * size) or size >= 2 * _SMALLEST_AMPLIFIED
+        return bool((alike or traffic.replies_visible) and 2 * window["packets"] > window["target_packets"])
+
+    def is_midstream(self) -> bool:
+        return self._window["state"] == State.STRAY_ACK and wanted.is_asked_for(self._traffic)
+
+    def each_sender_connects_once(self) -> bool:
+        """Clients do so when they all come back to a server. A flood needs more connections of each
+        sender."""
         window = self._window
-        reflected = window["port"] >= SOURCE_PORT and window["bytes"] >= 300 * window["packets"]
-        return bool(reflected or 2 * window["packets"] > window["target_packets"])
+        if (
+            window["protocol"] != TCP
+            or window["state"] not in _ANSWERED
+            or window["packets"] > window["observed"]
+        ):
+            return False
+        mostly_new = (
+            4 * self._load[NEW_FLOWS] >= self._load[OPEN_FLOWS] or window["new_flows"] >= window["flows"]
+        )
+        return bool(
+            mostly_new and self._timeline.windows.count_senders(self._row) >= 0.9 * window["new_flows"]
+        )
 
     def is_spread(self) -> bool:
         flows, shares = self._traffic.flows, self._traffic.shares
@@ -122,6 +146,8 @@ class Examination:
         signature = _state_signature(excess, past) or find_signature(
             excess, past, thresholds.SIGNATURE_OF_SURGE, thresholds.SIGNATURE_OF_PAST, self._unseen_traits()
         )
+        if not signature and measure != PACKETS:
+            signature = self._signature_by_packets(excess, past)
         if signature:  # If it is not this cohort's, then this one has only grown with an attack beside it.
             is_ours = own_shares @ matching(signature, own_flows) >= 0.5
             return (Reason.SIGNATURE, signature) if is_ours else (Reason.CROWD, {})
@@ -131,6 +157,19 @@ class Examination:
             and _answered_share(excess) < thresholds.HARMFUL_ANSWER_DROP * answered_before
         )
         return (Reason.FEWER_ANSWERS if harmed and self._traffic.replies_visible else Reason.CROWD), {}
+
+    def _signature_by_packets(self, excess: Sample, past: Sample) -> Signature:
+        """Flows of one packet may be common in the past, and yet have been a sliver of its packets."""
+        signature = find_signature(
+            excess,
+            _by_packets(past),
+            thresholds.SIGNATURE_OF_SURGE,
+            thresholds.SIGNATURE_OF_PAST,
+            self._unseen_traits(),
+        )
+        weighted = _by_packets(excess)
+        holds = weighted.shares @ matching_traits(signature, weighted.traits) >= thresholds.SIGNATURE_OF_SURGE
+        return signature if holds else {}
 
     def _without_a_sample(self) -> tuple[Reason, Signature]:
         """The service itself is then the signature, unless this is how a new server would begin."""
@@ -167,6 +206,13 @@ class Examination:
         marks = np.bitwise_or.reduce(self._traffic.flows["marks"])
         absent = {NO_PORTS: ["src_port", "dst_port"], NO_SIZES: ["packet_size", "packet_rate"]}
         return [name for mark, names in absent.items() if marks & mark for name in names]
+
+
+def _by_packets(sample: Sample) -> Sample:
+    """The heaviest tenth is capped, so that one flow which happens to be in the sample does not decide."""
+    rates = np.maximum(sample.traits[:, trait.PACKET_RATE], 1)
+    weights = sample.shares * np.minimum(rates, np.quantile(rates, 0.9))
+    return Sample(sample.traits, weights / weights.sum())
 
 
 def _answered_share(sample: Sample) -> float:

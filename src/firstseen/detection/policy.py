@@ -248,7 +248,7 @@ class _Round:
             self._inside.clear()
         track = self._tracks.get(window.key)
         if track is None or track.is_over(window.second):
-            track = self._tracks[window.key] = Track(window.kind[1], window.second, first_alert=window.second)
+            track = self._tracks[window.key] = Track(window.kind[1], window.second)
         reason = self.reason(window, track)
         if reason != Reason.SMALL:
             track.last_second = window.second
@@ -313,8 +313,16 @@ class _Round:
         if track.surge_answer is None or track.is_due(
             track.surge_answer, window.second, window.load[PACKETS]
         ):
-            track.surge_answer = Answer(window.second, window.load[PACKETS], *examination.explain_surge())
-            track.signature = track.surge_answer.signature or track.signature
+            reason, signature = examination.explain_surge()
+            began = track.surge_began = track.surge_began or window.second
+            early = (
+                window.second - began < thresholds.RECONNECTING_SECONDS
+                and track.standing < Standing.CONFIRMED
+            )
+            if reason == Reason.SIGNATURE and early and examination.each_sender_connects_once():
+                reason, signature = Reason.CROWD, {}
+            track.surge_answer = Answer(window.second, window.load[PACKETS], reason, signature)
+            track.signature = signature or track.signature
         return track.surge_answer.reason
 
     def _ceiling_reason(self, window: _Window, track: Track, examination: Examination) -> Reason:
@@ -330,8 +338,14 @@ class _Round:
 
     @staticmethod
     def _model_may_raise(window: _Window, examination: Examination) -> bool:
-        """The model was trained on addresses and subnets, and a block's background can look like a flood."""
-        if window.scope != Scope.BLOCK:
+        """The wider a prefix is, the more its background can look like a flood."""
+        if window.scope == Scope.ADDRESS:
+            return True
+        if (
+            examination.is_midstream()
+        ):  # The acknowledgements to many servers add up to what looks like a flood.
+            return False
+        if window.scope == Scope.SUBNET:
             return True
         large = window.load[PACKETS] >= thresholds.SURGE_FLOORS[PACKETS]
         return large and examination.stands_out() and examination.is_spread()
@@ -370,7 +384,7 @@ class _Round:
     def _alert(self, window: _Window, track: Track, reason: Reason) -> None:
         signs = window.signs
         if track.standing == Standing.QUIET:
-            track.calm, track.first_alert = int(signs["calm_before"]), window.second
+            track.calm = int(signs["calm_before"])
         recent = track.alerts and window.second - track.last_alert < WINDOW_SECONDS
         track.observed = max(track.observed + signs["newest_observed"] if recent else 0, signs["evidence"])
         track.peak = [max(track.peak[0], window.load[PACKETS]), max(track.peak[1], window.load[OPEN_FLOWS])]

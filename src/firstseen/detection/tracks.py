@@ -28,7 +28,7 @@ class Track:
     last_second: int
     standing: Standing = Standing.QUIET
     cause: Reason = Reason.MODEL
-    first_alert: int = 0
+    surge_began: int = 0
     last_alert: int = 0
     alerts: int = 0
     surges: int = 0
@@ -62,7 +62,7 @@ class Track:
             return True
         if self.standing == Standing.CONFIRMED:
             return abs(second - answer.second) >= thresholds.REEXAMINE_ATTACK_SECONDS
-        young = second - self.first_alert < thresholds.REEXAMINE_SECONDS
+        young = second - self.surge_began <= thresholds.RECONNECTING_SECONDS
         return (
             young
             or answer.reason >= Reason.PACKET

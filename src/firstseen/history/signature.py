@@ -33,7 +33,11 @@ def _matches(name: str, values: list[float], traits: np.ndarray) -> np.ndarray:
 
 
 def matching(signature: Signature, flows: np.ndarray) -> np.ndarray:
-    traits, taken = traits_of(flows), np.ones(len(flows), bool)
+    return matching_traits(signature, traits_of(flows))
+
+
+def matching_traits(signature: Signature, traits: np.ndarray) -> np.ndarray:
+    taken = np.ones(len(traits), bool)
     for name, values in signature.items():
         taken &= _matches(name, values, traits)
     return taken
