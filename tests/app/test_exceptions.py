@@ -47,7 +47,7 @@ def test_an_exception_is_added_replaced_and_removed(workspace):
     ("given", "cause"),
     [
         ({"target": "shop"}, "not an address"),
-        ({"target": "192.0.2.1 192.0.2.2"}, "one target"),
+        ({"target": "192.0.2.1 192.0.2.2"}, "not an address"),
         ({"target": "0.0.0.0/0"}, "turn detection off"),
         ({"vector": "dns"}, "not a vector"),
         ({"vector": "udp to port 70000"}, "number"),

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from firstseen import Workspace, scan
-from firstseen.app.subjects import example_pairs
+from firstseen.app import teaching
+from firstseen.app.examples import from_arrays
 from firstseen.app.teaching import CheckFailedError
 from firstseen.cohorts.features import to_rows
 from firstseen.errors import InputError, RefusedError
 from firstseen.openset import file
 from firstseen.openset.check import Check
-from firstseen.openset.training import update
 from firstseen.workspace import models, versions
 from tests.samples import reflection
 
@@ -23,11 +23,12 @@ def failing(monkeypatch):
     """The names whose check fails."""
     names = set()
 
-    def learn(detector, rows, name, **options):
+    def teach(detector, lesson, progress):
+        name = lesson.name
         taught = replace(detector, notes=detector.notes | {"test": (*detector.notes.get("test", ()), name)})
         return taught, Check(name not in names, f"{name} conflicts with udp-flood", {}, {})
 
-    monkeypatch.setattr(update, "learn", learn)
+    monkeypatch.setattr(teaching, "teach_traffic", teach)
     return names
 
 
@@ -130,7 +131,7 @@ def test_a_file_holds_no_address_or_date_and_gives_the_same_rows(site, tmp_path,
     ours.models.import_file(tmp_path / "model")
     rows = []
     for workspace in theirs, ours:
-        [(windows, sample)] = example_pairs(workspace.lessons.get(1).examples)
+        [(windows, sample)] = from_arrays(workspace.lessons.get(1).examples)[0]
         rows.append(to_rows(windows, np.tile(sample, len(windows))))
     np.testing.assert_allclose(rows[0].numbers, rows[1].numbers, rtol=1e-5)
     assert (rows[0].categories == rows[1].categories).all()

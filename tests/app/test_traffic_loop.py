@@ -85,7 +85,12 @@ def test_a_baseline_quiets_the_usual_and_leaves_out_named_attacks(workspace, tmp
 def test_a_refused_request_changes_nothing(tmp_path):
     workspace = Workspace()
     [incident] = workspace.scan(reflection(tmp_path / "seen"))
-    small = replace(incident, id="small", target="192.0.2.1", flows=29)
+    [vector] = incident.vectors
+    windows = vector.windows.copy()
+    windows["observed"] = 29
+    small = replace(
+        incident, id="small", target="192.0.2.1", flows=29, vectors=[replace(vector, windows=windows)]
+    )
     workspace.incidents.record([small])
     before = workspace.changes()
     for id, name, cause in [

@@ -1,10 +1,10 @@
 """Exceptions that an analyst writes by hand, for traffic that has raised nothing yet."""
 
 import math
-from datetime import datetime
+from datetime import UTC, datetime
 
 from firstseen.app.names import require_plain_text
-from firstseen.app.typed import as_expiry, as_target
+from firstseen.app.options import as_prefix, as_time
 from firstseen.detection.local import Exemption
 from firstseen.errors import InputError
 from firstseen.flows.addresses import network_text
@@ -31,6 +31,16 @@ def _as_rate(given: float | str | None) -> float | None:
     return rate
 
 
+def _as_expiry(given: str | datetime | None) -> int | None:
+    """A time, or a length of time from now, such as 7d."""
+    if (time := as_time(given or None)) is None:
+        return None
+    if isinstance(given, str) and given.strip().lower().endswith(tuple("smhdw")):
+        now = datetime.now(UTC)
+        time = (now + (now - time)).replace(microsecond=0)  # `as_time` has read it as an age.
+    return to_microseconds(time)
+
+
 def add_exception(
     store: Store,
     target: str,
@@ -39,10 +49,9 @@ def add_exception(
     comment: str | None,
     expires: str | datetime | None,
 ) -> StoredException:
-    network, pattern, rate = as_target(target), parse_vector(vector or ""), _as_rate(max_pps)
+    network, pattern, rate = as_prefix(target), parse_vector(vector or ""), _as_rate(max_pps)
     if network.prefixlen == 0 and pattern.protocol is None and pattern.port is None and rate is None:
         raise InputError(f"an exception for all traffic to {network} would turn detection off")
     require_plain_text(comment or "", "comment", MAX_COMMENT_LENGTH)
-    end = to_microseconds(as_expiry(expires)) if expires else None
-    exemption = Exemption(network_text(network), *pattern, rate, end)
+    exemption = Exemption(network_text(network), *pattern, rate, _as_expiry(expires))
     return store.exceptions.put(exemption, (comment or "").strip() or None)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from firstseen.app.examples import MAX_EXAMPLES, Example, from_arrays, to_arrays
 from firstseen.app.names import class_name
-from firstseen.app.subjects import MAX_EXAMPLES, example_pairs, to_examples
 from firstseen.cohorts.schema import COUNTS, SAMPLE_FLOWS, SOURCE_PORT, WINDOW
 from firstseen.errors import InputError
 from firstseen.flows.addresses import MAPPED_IPV4
@@ -92,11 +92,14 @@ def _windows(columns: Columns) -> np.ndarray:
 
 
 def _portable(lesson: Lesson) -> dict[str, Any]:
-    vectors = [
-        {"windows": _window_columns(windows), "sample": _sample_columns(sample)}
-        for windows, sample in example_pairs(lesson.examples)
-    ]
-    return {"name": lesson.name, "vectors": vectors}
+    attack, ordinary = (
+        [
+            {"windows": _window_columns(windows), "sample": _sample_columns(sample)}
+            for windows, sample in examples
+        ]
+        for examples in from_arrays(lesson.examples)
+    )
+    return {"name": lesson.name, "vectors": attack, "ordinary": ordinary}
 
 
 def fingerprint(lesson: Lesson) -> str:
@@ -120,9 +123,12 @@ def without_lessons(detector: Detector) -> Detector:
 def _lesson(portable: dict[str, Any], origin: str, classes: tuple[str, ...]) -> Lesson:
     if not 0 < len(portable["vectors"]) <= MAX_EXAMPLES:
         raise ValueError
-    examples = to_examples([(_windows(it["windows"]), _sample(it["sample"])) for it in portable["vectors"]])
+    attack, ordinary = (
+        [Example(_windows(it["windows"]), _sample(it["sample"])) for it in portable[role]]
+        for role in ("vectors", "ordinary")
+    )
     name = class_name(portable["name"], TRAFFIC, classes)
-    return Lesson(TRAFFIC, name, origin, np.zeros(0, np.uint64), examples)
+    return Lesson(TRAFFIC, name, origin, np.zeros(0, np.uint64), to_arrays(attack, ordinary))
 
 
 def read_lessons(detector: Detector, file_name: str) -> tuple[str, list[Lesson]] | None:

@@ -62,9 +62,10 @@ def move_lessons(store: Store, progress: Progress | None, note: Callable[[str], 
             store.models.settle_move(active)
             note(f"The lessons passed their checks, and {version} is active.")
         return version
-    except CheckFailedError as error:
-        store.models.settle_move(active, failure=error.check.reason)
-        note(f"The lessons could not move, so {active} stays active: {error.check.reason}.")
+    except (CheckFailedError, InputError) as error:
+        failure = error.check.reason if isinstance(error, CheckFailedError) else error.reason
+        store.models.settle_move(active, failure)
+        note(f"The lessons could not move, so {active} stays active: {failure}.")
     except UnavailableError as error:
         note(f"The lessons of {active} stay on an earlier built-in model for now: {error}.")
     return None

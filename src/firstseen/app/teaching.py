@@ -2,22 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from firstseen.app.examples import from_arrays
 from firstseen.app.names import class_name, require_fitting_name
-from firstseen.app.subjects import Subject, lesson_rows
+from firstseen.app.subjects import Subject
+from firstseen.app.table_pool import as_rows
+from firstseen.app.traffic_lessons import teach_traffic
 from firstseen.app.traffic_pool import incident_keys, recognised_incidents, retire_settled
 from firstseen.errors import InputError, RefusedError
 from firstseen.openset.check import Check
 from firstseen.openset.detector import Detector
 from firstseen.openset.training.parts import Progress
 from firstseen.rows import BENIGN
+from firstseen.simulation.variation import resample
 from firstseen.workspace.lessons import Lesson
 from firstseen.workspace.local import StoredException
 from firstseen.workspace.store import Store
 from firstseen.workspace.unknown_traffic import TRAFFIC
 from firstseen.workspace.versions import Version
+
+if TYPE_CHECKING:
+    from firstseen.app.explaining import VectorReport
 
 MIN_SIZE = 30
 
@@ -38,6 +46,8 @@ class Learned:
     version: Version | None = None
     check: Check | None = None
     exceptions: list[StoredException] = field(default_factory=list)
+    taken: "list[VectorReport]" = field(default_factory=list)
+    """The vectors that it was taught, if an analyst pointed at a target."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ def learn_subject(store: Store, subject: Subject, name: str | None, progress: Pr
     classes = store.models.active_version(subject.schema).classes
     name = BENIGN if name is None else class_name(name, subject.schema, classes)
     if subject.size < MIN_SIZE:
-        unit = "rows or flows" if subject.schema == TRAFFIC else "rows"
+        unit = "flows or packets" if subject.schema == TRAFFIC else "rows"
         raise InputError(
             f"{subject.id} is too small to learn: it has {subject.size} of the {MIN_SIZE} {unit} needed"
         )
@@ -72,7 +82,7 @@ def learn_subject(store: Store, subject: Subject, name: str | None, progress: Pr
     while True:  # If another update comes first, this one is made again on top of it.
         parent, old = store.models.active(subject.schema)
         if subject.schema == TRAFFIC:
-            require_fitting_name(old, name, lesson_rows(lesson, old.schema, seed=0)[0])
+            require_fitting_name(old, name, resample(from_arrays(lesson.examples)[0], 1, 0, old.schema).rows)
         detector, check = teach(old, [lesson], parent, progress)
         reason = f"learned {name} from {subject.id}"
         draft = Draft(detector, reason, check, parent.base, parent.lessons, [lesson])
@@ -88,16 +98,23 @@ def _excuse(store: Store, subject: Subject) -> Learned:
     return Learned(BENIGN, exceptions=exceptions)
 
 
+def _teach_table(detector: Detector, lesson: Lesson, progress: Progress | None) -> tuple[Detector, Check]:
+    from firstseen.openset.training.update import learn
+
+    if (rows := as_rows(detector.schema, lesson.examples)) is None:
+        raise InputError(f"the rows of {lesson.name} lack columns that the {lesson.schema} model now needs")
+    return learn(detector, rows, lesson.name, seed=0, progress=progress)
+
+
 def teach(
     detector: Detector, lessons: Sequence[Lesson], active: Version, progress: Progress | None
 ) -> tuple[Detector, Check | None]:
     """Teaches the lessons in order, each with its check. Returns the last check."""
-    from firstseen.openset.training.update import learn
-
     check = None
     for lesson in lessons:
-        rows, groups = lesson_rows(lesson, detector.schema, seed=0)
-        detector, check = learn(detector, rows, lesson.name, seed=0, groups=groups, progress=progress)
+        detector, check = (teach_traffic if lesson.schema == TRAFFIC else _teach_table)(
+            detector, lesson, progress
+        )
         if not check.passed:
             raise CheckFailedError(check, active)
     return detector, check

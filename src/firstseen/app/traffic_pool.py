@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sqlalchemy import Row
 
+from firstseen.app.examples import from_arrays
+from firstseen.app.traffic_lessons import alerts_named
+from firstseen.cohorts.schema import WINDOW
 from firstseen.detection.limits import Limits
+from firstseen.flows.schema import join_records
 from firstseen.flows.state import STATE_NAMES
 from firstseen.incidents.incident import to_datetime
 from firstseen.openset.detector import Detector
 from firstseen.rows import BENIGN, UNKNOWN, Rows, Schema
-from firstseen.simulation.variation import resample
+from firstseen.simulation.variation import Example, Varied, resample
 from firstseen.workspace.candidates import Candidate, Found
 from firstseen.workspace.lessons import Lesson
-from firstseen.workspace.packing import key_of
+from firstseen.workspace.packing import Arrays, key_of
 from firstseen.workspace.shares import fair_shares
 from firstseen.workspace.store import Store
 from firstseen.workspace.unknown_traffic import TRAFFIC
@@ -70,14 +74,15 @@ def retire_settled(store: Store) -> None:
     store.candidates.retire(TRAFFIC, incident_keys(members - {batch.source for batch in unsettled(store)}))
 
 
-def _as_rows(store: Store, detector: Detector, batches: Sequence[Row]) -> tuple[list[Row], Rows, np.ndarray]:
-    """A bounded choice of the batches, their rows, and which of them each row is from."""
+def _as_rows(store: Store, detector: Detector, batches: Sequence[Row]) -> tuple[list[Row], Varied]:
+    """A bounded choice of the batches, and their rows. A row's group is the index of its batch."""
     chosen = spread_over_kinds(batches, MAX_CLUSTERED)
     arrays = store.unknown.arrays([batch.id for batch in chosen])
     chosen = [batch for batch in chosen if batch.id in arrays]
-    parts = [_resampled(batch, detector.schema, **arrays[batch.id]) for batch in chosen]
-    rows = Rows.concatenate(parts) if parts else detector.replay.rows[:0]
-    return chosen, rows, np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    parts = [_resampled(batch, detector.schema, arrays[batch.id]) for batch in chosen]
+    rows = Rows.concatenate([it.rows for it in parts]) if parts else detector.replay.rows[:0]
+    owners = np.repeat(np.arange(len(parts)), [len(it.rows) for it in parts])
+    return chosen, Varied(join_records([it.windows for it in parts], WINDOW), rows, owners)
 
 
 def _shares(owners: np.ndarray, marked: np.ndarray) -> np.ndarray:
@@ -85,12 +90,12 @@ def _shares(owners: np.ndarray, marked: np.ndarray) -> np.ndarray:
 
 
 def recognised_incidents(store: Store, detector: Detector, lesson: Lesson) -> list[str]:
-    """The unsettled incidents to which the detector gives the lesson's name, for most of their rows."""
-    firsts = (windows[0] for name, windows in lesson.examples.items() if name.startswith("windows"))
+    """The unsettled incidents that would now alert under the lesson's name, in most of their rows."""
+    firsts = (example.windows[0] for example in from_arrays(lesson.examples)[0])
     families = {f"{window['protocol']} {STATE_NAMES[window['state']]}" for window in firsts}
     alike = [batch for batch in unsettled(store) if batch.family in families]
-    chosen, rows, owners = _as_rows(store, detector, alike)
-    named = _shares(owners, detector.judge(rows).verdict == lesson.name) > 0.5
+    chosen, varied = _as_rows(store, detector, alike)
+    named = _shares(varied.groups, alerts_named(detector, varied) == lesson.name) > 0.5
     return [batch.source for batch, is_named in zip(chosen, named, strict=True) if is_named]
 
 
@@ -99,11 +104,11 @@ class TrafficPool:
 
     def __init__(self, store: Store, detector: Detector) -> None:
         self._batches = unsettled(store)
-        self._chosen, rows, owners = _as_rows(store, detector, self._batches)
-        # What history raised may look benign to the model. Only the name of an attack settles it.
-        known = _shares(owners, ~np.isin(detector.judge(rows).verdict, (UNKNOWN, BENIGN)))
-        unknown = known[owners] < _KNOWN_BY_NOW
-        self.rows, self._owners = rows[unknown], owners[unknown]
+        self._chosen, varied = _as_rows(store, detector, self._batches)
+        # What history raised may look benign to the model. Only an alert with a name settles it.
+        known = _shares(varied.groups, ~np.isin(alerts_named(detector, varied), (UNKNOWN, BENIGN)))
+        unknown = known[varied.groups] < _KNOWN_BY_NOW
+        self.rows, self._owners = varied.rows[unknown], varied.groups[unknown]
         self.keys = incident_keys(batch.source for batch in self._chosen)[self._owners]
 
     def candidates(self, clusters: Sequence["Cluster"]) -> list[Found]:
@@ -122,10 +127,10 @@ class TrafficPool:
         return [_found(clusters[number - 1], batches) for number, batches in members.items() if number]
 
 
-def _resampled(batch: Row, schema: Schema, windows: np.ndarray, sample: np.ndarray) -> Rows:
-    windows = windows[:ROWS_PER_INCIDENT]
-    copies = -(-ROWS_PER_INCIDENT // len(windows))
-    return resample(windows, sample, copies, key_of(batch.source) % 2**31, schema)
+def _resampled(batch: Row, schema: Schema, arrays: Arrays) -> Varied:
+    example = Example(arrays["windows"][:ROWS_PER_INCIDENT], arrays["sample"])
+    copies = -(-ROWS_PER_INCIDENT // len(example.windows))
+    return resample([example], copies, key_of(batch.source) % 2**31, schema)
 
 
 def _found(cluster: "Cluster", batches: Sequence[Row]) -> Found:

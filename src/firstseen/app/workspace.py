@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from firstseen.app.functions import Sampling, Time, warn_of_notes
-from firstseen.app.options import Paths, as_networks, as_paths
+from firstseen.app.options import Paths, as_networks, as_paths, as_prefix, as_time
 from firstseen.app.scanning import Scanner, make_reading
 from firstseen.detection.local import LocalKnowledge, UsualLoad
 from firstseen.incidents.incident import Incident
@@ -20,6 +20,7 @@ from firstseen.workspace.candidates import Candidate
 from firstseen.workspace.local import StoredException
 from firstseen.workspace.location import Location
 from firstseen.workspace.models import ModelStore
+from firstseen.workspace.recent import RecentStore
 from firstseen.workspace.store import Store
 from firstseen.workspace.unknown_traffic import TRAFFIC
 from firstseen.workspace.versions import Version
@@ -27,6 +28,7 @@ from firstseen.workspace.versions import Version
 if TYPE_CHECKING:
     import polars as pl
 
+    from firstseen.app.explaining import Explanation
     from firstseen.app.teaching import Learned
     from firstseen.openset.training.parts import Progress
 
@@ -101,6 +103,7 @@ class Workspace(Store):
     def __init__(self, location: str | Path | Location | None = None, capacity: int | None = None) -> None:
         super().__init__(location, capacity)
         self.models = Models(self)
+        self.recent = RecentStore(self.database)
 
     def move_lessons(
         self, progress: "Progress | None" = None, note: Callable[[str], None] = _log.info
@@ -124,12 +127,14 @@ class Workspace(Store):
         since: Time = None,
         until: Time = None,
         sampling: Sampling = None,
+        config: str | Path | None = None,
+        target: str | None = None,
     ) -> "list[Incident] | pl.DataFrame":
         """The incidents in traffic or, for a table, a frame with each row's verdict, nearest and novelty."""
         scanner = Scanner(self, None, as_networks(own), make_reading(since, until, sampling))
         if record:
             self.move_lessons()
-        outcome = scanner.scan(as_paths(path))
+        outcome = scanner.choose(config, target).scan(as_paths(path))
         if record:
             outcome.record(self)
         warn_of_notes(scanner.reading)
@@ -193,6 +198,55 @@ class Workspace(Store):
         subject = find_subject(self, id)
         self.move_lessons(progress)
         return learn_subject(self, subject, name, progress)
+
+    def explain(
+        self, path: Paths, target: str, *, since: Time = None, until: Time = None, sampling: Sampling = None
+    ) -> "Explanation":
+        """One target's traffic by vector, what changed, and why each vector did or did not alert."""
+        from firstseen.app.explaining import explain_inputs
+
+        scanner = Scanner(self, reading=make_reading(since, until, sampling))
+        explanation = explain_inputs(scanner, as_paths(path), as_prefix(target))
+        warn_of_notes(scanner.reading)
+        return explanation
+
+    def explain_recent(self, target: str, since: Time = None, until: Time = None) -> "Explanation":
+        """The same for the last hours of what watches saw."""
+        from firstseen.app.explaining import explain_recent
+
+        return explain_recent(self, as_prefix(target), as_time(since), as_time(until))
+
+    def learn_explained(
+        self,
+        explanation: "Explanation",
+        name: str | None = None,
+        *,
+        benign: bool = False,
+        vector: str | None = None,
+        progress: "Progress | None" = None,
+    ) -> "Learned":
+        """Teaches the vector that changed, or the one named, whether or not it raised anything."""
+        from firstseen.app.pointing import learn_explained
+        from firstseen.app.teaching import require_one_verdict
+
+        require_one_verdict(name, benign)
+        self.move_lessons(progress)
+        return learn_explained(self, explanation, name, vector, progress)
+
+    def learn_recent(
+        self,
+        target: str,
+        since: Time,
+        until: Time,
+        name: str | None = None,
+        *,
+        benign: bool = False,
+        vector: str | None = None,
+        progress: "Progress | None" = None,
+    ) -> "Learned":
+        """Teaches a stretch of what a watch saw."""
+        explanation = self.explain_recent(target, since, until)
+        return self.learn_explained(explanation, name, benign=benign, vector=vector, progress=progress)
 
     def add_exception(
         self,

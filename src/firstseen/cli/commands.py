@@ -11,6 +11,7 @@ COMMANDS = {
     "Detect": {
         "demo": "Run the whole loop on a bundled sample.",
         "scan": "Find attacks in captures, flow logs or tables.",
+        "explain": "Show one target's traffic, and why it did or did not alert.",
         "incidents": "List recorded incidents, or show one.",
         "rules": "Print firewall rules for an incident.",
         "flows": "Write the flows in captures or logs as CSV or Parquet.",
@@ -19,9 +20,9 @@ COMMANDS = {
     },
     "Teach": {
         "discover": "Group what was unknown into candidate new kinds.",
-        "learn": "Name a candidate or an incident, or call it benign.",
+        "learn": "Name a candidate, an incident or a target's traffic, or call it benign.",
         "baseline": "Learn what is usual on this network.",
-        "exceptions": "List or remove what was called benign.",
+        "exceptions": "List, add or remove what is benign.",
         "models": "List, roll back, export or import model versions.",
     },
     "Research": {

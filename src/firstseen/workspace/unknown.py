@@ -17,7 +17,7 @@ from firstseen.workspace.tables import unknown_batches as stored
 CAPACITY = 50_000
 """Rows for each schema."""
 
-_SHARED_BY_ROWS = "sample"
+_SHARED_BY_ROWS = ("sample", "users")
 _IDS_PER_QUERY = 500
 
 
@@ -35,11 +35,11 @@ class Batch:
     size: int
     facts: dict[str, Any]
     arrays: Arrays
-    """One element a row, but for `sample`. Those most worth keeping come first."""
+    """One element a row, but for `sample` and `users`. Those most worth keeping come first."""
 
 
 def _selected(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
-    return {name: array if name == _SHARED_BY_ROWS else array[rows] for name, array in arrays.items()}
+    return {name: array if name in _SHARED_BY_ROWS else array[rows] for name, array in arrays.items()}
 
 
 class UnknownStore:

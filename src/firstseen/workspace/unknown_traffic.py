@@ -17,6 +17,14 @@ def telling_vectors(incident: Incident) -> list[Vector]:
     return [vector for vector in judged if vector.unknown] or judged
 
 
+def users_of(incident: Incident, vector: Vector) -> np.ndarray:
+    """Sample flows of the target's healthy traffic that shares the vector's protocol, state and service."""
+    flows, example = incident.bystanders, vector.sample[0]
+    alike = (flows["protocol"] == example["protocol"]) & (flows["state"] == example["state"])
+    has_service = vector.port is not None and not vector.port_is_source
+    return flows[alike & (flows["dst_port"] == example["dst_port"]) & has_service]
+
+
 def vector_batch(incident: Incident, vector: Vector) -> Batch:
     facts = {
         "start": to_microseconds(incident.start),
@@ -27,7 +35,7 @@ def vector_batch(incident: Incident, vector: Vector) -> Batch:
     }
     # Shuffled, so that the first few are an even sample.
     windows = vector.windows[np.random.default_rng(0).permutation(len(vector.windows))]
-    arrays = {"windows": windows, "sample": vector.sample}
+    arrays = {"windows": windows, "sample": vector.sample, "users": users_of(incident, vector)}
     family = f"{vector.protocol} {vector.state}"
     return Batch(incident.id, incident.target, family, vector_key(vector), len(windows), facts, arrays)
 

@@ -1,0 +1,95 @@
+"""Teaches floods that are no reflection, each from one simulated capture, as `learn --input` does.
+
+All go into one workspace. Each is then scanned at another target and rate, and so is a crowd at that target.
+Run `python -m benchmarks.accuracy.pointing_scorecard [--seed N] [KIND ...]`.
+"""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.accuracy.scenes.events import Site, sudden_crowd
+from benchmarks.accuracy.scenes.floods import FEW_ANSWERED_FLOWS, FLOODS
+from benchmarks.accuracy.scenes.scene import BEGIN, END, IPV4, Addresses, flood_scene
+from benchmarks.accuracy.scenes.streams import MIDNIGHT, render_all
+from benchmarks.accuracy.scenes.views import View
+from benchmarks.processes import print_table
+from firstseen import Workspace
+from firstseen.errors import FirstseenError
+from firstseen.flows.schema import SECOND
+from firstseen.simulation.capture_file import write_capture
+
+KINDS = {
+    "dns-queries": "dns",
+    "game-queries": "game",
+    "quic-initials": "quic",
+    "tls-handshakes": "web",
+    "http-new-connections": "web",
+    "dns-queries-three-sockets": "dns",
+    "christmas-flags": "web",
+}
+"""And the service that each is aimed at."""
+ELSEWHERE = Addresses("192.0.2.0/24", "192.0.2.80", "192.0.2.81", "192.0.2.200")
+TAUGHT_PPS = (150, 2000)
+TESTED_PPS = {"weaker": (40, 400), "stronger": (300, 6000)}
+"""The usual load, and the flood's."""
+
+
+def saved(path, packets, first_second=0):
+    seconds = packets["time"] / SECOND - MIDNIGHT
+    with path.open("wb") as file:
+        write_capture(file, [packets[(seconds >= first_second) & (seconds < END)]])
+    return path
+
+
+def flood(kind, pps, addresses, random):
+    return flood_scene(
+        (FLOODS | FEW_ANSWERED_FLOWS)[kind], KINDS[kind], *pps, View(), random, addresses
+    ).packets
+
+
+def crowd(service, random):
+    site = Site(service, ELSEWHERE.target, ELSEWHERE.spare, TAUGHT_PPS[0], BEGIN, END, random)
+    return render_all(sudden_crowd(site), random)
+
+
+def found(workspace, path):
+    return ", ".join(sorted({it.attack for it in workspace.scan(path, record=False)})) or "nothing"
+
+
+def teach(workspace, kind, path):
+    try:
+        [taken] = workspace.learn_explained(workspace.explain(path, IPV4.target), kind).taken
+    except FirstseenError as error:
+        return f"refused: {error}"
+    return taken.vector
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinds", nargs="*", default=list(KINDS))
+    parser.add_argument("--seed", type=int, default=7, help="0 is for tuning")
+    arguments = parser.parse_args()
+    random = np.random.default_rng(arguments.seed)
+    with TemporaryDirectory() as name, Workspace(Path(name) / "workspace") as workspace:
+        capture, rows = Path(name) / "capture.pcap", {}
+        for kind in arguments.kinds:
+            saved(capture, flood(kind, TAUGHT_PPS, IPV4, random))
+            rows[kind] = [
+                kind,
+                found(Workspace(Path(name) / "untaught"), capture),
+                teach(workspace, kind, capture),
+            ]
+        for kind, row in rows.items():
+            scenes = [flood(kind, pps, ELSEWHERE, random) for pps in TESTED_PPS.values()]
+            for packets in (*scenes, crowd(KINDS[kind], random)):
+                row.extend(found(workspace, saved(capture, packets, first)) for first in (0, BEGIN))
+    cases = [f"{case}{past}" for case in (*TESTED_PPS, "a crowd") for past in ("", ", no past")]
+    headers = ["Kind", "Before the lesson", "Vector taken", *map(str.capitalize, cases)]
+    print_table("Floods taught from one capture each (simulated)", headers, rows.values())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+"""One vector at a target over time: its rates, when it was at its height, and what it was before."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from firstseen.cohorts.schema import split_port, window_seconds
+from firstseen.detection.thresholds import MIN_OBSERVED
+from firstseen.flows.state import STATE_NAMES
+from firstseen.workspace.observations import Observations, activity
+from firstseen.workspace.vector_words import VectorPattern
+
+CHANGE = 3
+"""A vector has changed at this multiple of its earlier level. It is less than a surge, which may alert."""
+
+_LEAST_EARLIER_SECONDS = 3
+_SMOOTHING_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Focus:
+    """The time that was asked about, and the buckets before it for comparison."""
+
+    observations: Observations
+    first_second: int | None
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """The first second of each bucket."""
+        bucket_seconds = self.observations.bucket_seconds
+        return np.union1d(
+            self.observations.watched, self.observations.loads["second"] // bucket_seconds * bucket_seconds
+        )
+
+    @cached_property
+    def first(self) -> int:
+        """The index of the first bucket that was asked about."""
+        if self.first_second is None:
+            return 0
+        return int(np.searchsorted(self.times, self.first_second - self.observations.bucket_seconds, "right"))
+
+    def buckets(self, records: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.times, records["second"], "right") - 1
+
+    def rates(self, loads: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Per second, in each bucket. Sensors and prefixes may count the same packets: the largest stands."""
+        views, which = np.unique(
+            loads["sensor"].astype(int) << 8 | loads["whole_prefix"], return_inverse=True
+        )
+        count = len(self.times)
+        sums = np.bincount(which * count + self.buckets(loads), values, len(views) * count)
+        return sums.reshape(len(views), count).max(axis=0, initial=0) / self.observations.bucket_seconds
+
+    def usual_pps(self, loads: np.ndarray) -> float | None:
+        """The sum over these loads of one bucket. None if none of them has a past."""
+        known = loads.compress(np.isfinite(loads["usual_pps"]))
+        if not len(known):
+            return None
+        return float(self.rates(known, known["usual_pps"]).max() * self.observations.bucket_seconds)
+
+
+def vector_numbers(records: np.ndarray) -> np.ndarray:
+    return (records["protocol"].astype(int) << 8 | records["state"]) << 20 | records["port"] + 1
+
+
+class Timeline:
+    def __init__(self, focus: Focus, loads: np.ndarray) -> None:
+        """`loads` are all of one vector's, and some must lie in the time that was asked about."""
+        self.focus, self.loads, self.buckets = focus, loads, focus.buckets(loads)
+        first = loads[0]
+        self.vector = VectorPattern(
+            int(first["protocol"]), STATE_NAMES[first["state"]], *split_port(first["port"])
+        )
+        self.pps, self.bps = focus.rates(loads, loads["packets"]), focus.rates(loads, 8 * loads["bytes"])
+        self.activity = focus.rates(loads, activity(loads))
+
+        # Smoothing keeps one spike from setting the height of a long flood.
+        width = max(_SMOOTHING_SECONDS // focus.observations.bucket_seconds, 1)
+        height = np.convolve(self.activity[focus.first :], np.ones(width) / width).max()
+        is_high = self.activity >= height / CHANGE
+        asked = focus.first + np.flatnonzero(is_high[focus.first :])
+        self.high = slice(int(asked[0]), int(asked[-1]) + 1)
+        """From the first bucket in which it was near its height to the last."""
+        self.earlier = self._earlier(int(is_high.argmax()))
+        """The buckets to compare it with. None if the input begins too late."""
+
+    def _earlier(self, first_high: int) -> slice | None:
+        """The time before it first rose. If it was always high, the time before the one asked about."""
+        least = _LEAST_EARLIER_SECONDS / self.focus.observations.bucket_seconds
+        return next((slice(0, end) for end in (first_high, self.focus.first) if end >= least), None)
+
+    def loads_in(self, buckets: slice) -> np.ndarray:
+        return self.loads.compress((self.buckets >= buckets.start) & (self.buckets < buckets.stop))
+
+    @cached_property
+    def usual_pps(self) -> float | None:
+        """As history had it when the vector rose. Later, history may have learned a flood that it missed."""
+        return self.focus.usual_pps(self.loads_in(slice(self.high.start, self.high.start + 1)))
+
+    @cached_property
+    def earlier_pps(self) -> float | None:
+        return float(self.pps[self.earlier].mean()) if self.earlier else self.usual_pps
+
+    @cached_property
+    def has_changed(self) -> bool:
+        if self.earlier:
+            has_risen = self.activity[self.high].mean() >= CHANGE * self.activity[self.earlier].mean()
+        else:
+            has_risen = self.usual_pps is not None and self.pps[self.high].mean() >= CHANGE * self.usual_pps
+        loads = self.loads_in(self.high)
+        reports = loads["flow_seconds"][loads["packets"] == loads["observed"]].sum()
+        return bool(has_risen and max(loads["observed"].sum(), reports) >= MIN_OBSERVED)
+
+    @cached_property
+    def excess(self) -> float:
+        """How much more there was at its height than before, in all."""
+        level = self.activity[self.earlier].mean() if self.earlier else 0
+        return float(np.sum(self.activity[self.high] - level))
+
+    @cached_property
+    def _sampled(self) -> np.ndarray:
+        sampled = self.focus.observations.sampled
+        return sampled.compress(vector_numbers(sampled["window"]) == vector_numbers(self.loads[:1]))
+
+    @cached_property
+    def sampled_at_height(self) -> np.ndarray:
+        """Windows that it nearly fills, busiest first. At its edges, a window is mostly the time before."""
+        buckets = self.focus.buckets(self._sampled["window"])
+        sampled = self._sampled.compress((buckets >= self.high.start) & (buckets < self.high.stop))
+        sizes = activity(sampled["window"])
+        order = np.argsort(-sizes, kind="stable")
+        return sampled.take(order[sizes[order] >= sizes.max(initial=0) / CHANGE])
+
+    @cached_property
+    def sampled_earlier(self) -> np.ndarray:
+        """Windows of the same vector from before it changed: the target's ordinary traffic."""
+        if not (self.earlier and self.has_changed):
+            return self._sampled[:0]
+        windows = self._sampled["window"]
+        # The last of these buckets may hold the first second of the rise.
+        is_calm = (
+            activity(windows) / np.maximum(window_seconds(windows), 1)
+            <= 2 * self.activity[self.earlier].mean()
+        )
+        return self._sampled.compress(is_calm & (self.focus.buckets(windows) < self.earlier.stop - 1))
+
+
+def timelines(focus: Focus, limit: int) -> tuple[list[Timeline], int]:
+    """Those of the busiest vectors in the time that was asked about, and how many others there were."""
+    loads = focus.observations.loads
+    numbers, which = np.unique(vector_numbers(loads), return_inverse=True)
+    sizes = np.bincount(which, activity(loads) * (focus.buckets(loads) >= focus.first), len(numbers))
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    return [Timeline(focus, loads.compress(which == number)) for number in order[:limit]], len(order[limit:])

@@ -1,0 +1,108 @@
+"""Teaches the traffic model one lesson, and asks the policy whether scans would then alert on it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from firstseen.app.examples import Example, from_arrays
+from firstseen.cohorts.floors import floor_multiple
+from firstseen.detection.thresholds import MIN_OBSERVED, TAUGHT_FLOOR_PACKETS
+from firstseen.detection.verdicts import judge_rows, names_of, over_taught_floor
+from firstseen.errors import InputError
+from firstseen.openset.check import Check
+from firstseen.openset.detector import Detector, Replay
+from firstseen.openset.training.parts import Progress
+from firstseen.rows import BENIGN, Rows
+from firstseen.simulation.variation import Varied, is_under_floors, resample, vary
+from firstseen.workspace.lessons import Lesson
+
+LEAST_ALERTING = 0.5
+"""Of the windows as they were seen. An incident takes the name that most of its windows get."""
+MAX_ORDINARY_ALERTING = 0.05
+"""Of the ordinary traffic at other rates. An incident needs twice as many alerts as benign verdicts."""
+
+_WINDOWS_CHECKED, _COPIES_CHECKED = 16, 8
+_ORDINARY_ROWS_KEPT = 300
+
+
+def alerts_named(detector: Detector, varied: Varied) -> np.ndarray:
+    """The name under which the policy would raise each row by the model alone, or BENIGN."""
+    return names_of(detector)[judge_rows(detector, varied.windows, varied.rows)["name"]]
+
+
+def _with_lower_floor(detector: Detector, name: str, attack: list[Example]) -> Detector:
+    """Has the policy ask about such traffic even under the built-in floors, as answered flows are."""
+    windows = [example.windows[0] for example in attack if is_under_floors(example.windows)]
+    if not windows:
+        return detector
+    states = {(int(window["protocol"]), int(window["state"])) for window in windows}
+    taught = {
+        "taught_states": sorted(states | {*map(tuple, detector.notes.get("taught_states", ()))}),
+        "taught_names": sorted({name, *detector.notes.get("taught_names", ())}),
+    }
+    return replace(detector, notes=detector.notes | taught)
+
+
+def _judged(detector: Detector, examples: list[Example]) -> list[Example]:
+    """Only the windows that the policy would show to the model."""
+    kept = [
+        Example(windows[(floor_multiple(windows) >= 1) | over_taught_floor(windows, detector)], sample)
+        for windows, sample in examples
+    ]
+    return [example for example in kept if len(example.windows)]
+
+
+def _quiet_rows(detector: Detector, ordinary: list[Example], seed: int) -> Varied:
+    """Ordinary traffic at other rates, as in a crowd, but for what would alert without this lesson too."""
+    varied = vary(ordinary, seed, detector.schema)
+    quiet = alerts_named(detector, varied) == BENIGN
+    return Varied(varied.windows[quiet], varied.rows[quiet], varied.groups[quiet])
+
+
+def _with_benign(detector: Detector, varied: Varied) -> Detector:
+    old = detector.replay
+    labels = np.full(len(varied.rows), detector.classes.index(BENIGN), old.labels.dtype)
+    groups = (varied.groups + old.groups.max() + 1).astype(old.groups.dtype)
+    rows = Rows.concatenate([old.rows, varied.rows])
+    return replace(
+        detector, replay=Replay(rows, np.append(old.labels, labels), np.append(old.groups, groups))
+    )
+
+
+def _without_rows(detector: Detector, rows: slice) -> Detector:
+    kept = np.delete(np.arange(len(detector.replay.labels)), rows)
+    return replace(detector, replay=Replay(*(column[kept] for column in vars(detector.replay).values())))
+
+
+def _fault(old: Detector, new: Detector, name: str, attack: list[Example], ordinary: list[Example]) -> str:
+    seen = [Example(it.windows[:: 1 + len(it.windows) // _WINDOWS_CHECKED], it.sample) for it in attack]
+    alerting = np.mean(alerts_named(new, resample(seen, _COPIES_CHECKED, 1, new.schema)) == name)
+    if alerting < LEAST_ALERTING:
+        return f"only {alerting:.0%} of this traffic would alert as {name}: it is too like healthy traffic"
+    if ordinary and len((quiet := _quiet_rows(old, ordinary, seed=1)).rows):
+        raised = np.mean(alerts_named(new, quiet) != BENIGN)
+        if raised > MAX_ORDINARY_ALERTING:
+            return f"{name} is too like the target's ordinary traffic, {raised:.0%} of which would alert"
+    return ""
+
+
+def teach_traffic(detector: Detector, lesson: Lesson, progress: Progress | None) -> tuple[Detector, Check]:
+    from firstseen.openset.training.update import learn
+
+    attack, ordinary = from_arrays(lesson.examples)
+    old = _with_lower_floor(detector, lesson.name, attack)
+    if not (attack := _judged(old, attack)):
+        raise InputError(
+            f"{lesson.origin} has too little traffic to learn from: nothing under {TAUGHT_FLOOR_PACKETS} "
+            f"packets in ten seconds alerts, and the sensor must have seen {MIN_OBSERVED} of them"
+        )
+    # The target's own users are rehearsed as benign, so that the lesson cannot be "many of them".
+    rehearsing = _with_benign(old, _quiet_rows(detector, ordinary, seed=0)) if ordinary else old
+    varied = vary(attack, 0, detector.schema, ordinary)
+    new, check = learn(rehearsing, varied.rows, lesson.name, seed=0, groups=varied.groups, progress=progress)
+    new = _without_rows(
+        new, slice(len(old.replay.labels) + _ORDINARY_ROWS_KEPT, len(rehearsing.replay.labels))
+    )
+    if check.passed and (fault := _fault(detector, new, lesson.name, attack, ordinary)):
+        check = replace(check, passed=False, reason=fault)
+    return new, check
