@@ -80,6 +80,10 @@ class RecentTraffic:
         self._observed_at: dict[int, float] = {}
         self._pruned_at = float("-inf")
 
+    @property
+    def _room(self) -> int:
+        return MAX_WAITING + len(self._observed_at)
+
     def observe(self, findings: Findings) -> None:
         windows = findings.windows.windows
         rows = np.flatnonzero(windows["whole_prefix"] != Scope.NETWORK)
@@ -90,7 +94,7 @@ class RecentTraffic:
                 old = self._gathered.get((sensor, bucket), _NOTHING)
                 self._gathered[sensor, bucket] = _with_step(old, findings, rows[moments == moment])
                 self._observed_at[sensor] = time.monotonic()
-                if len(self._gathered) > MAX_WAITING + len(self._observed_at):
+                if len(self._gathered) > self._room:
                     del self._gathered[next(iter(self._gathered))]
                     self.dropped += 1
 
@@ -102,8 +106,8 @@ class RecentTraffic:
                 is_idle = time.monotonic() > self._observed_at[sensor] + _IDLE_SECONDS
                 if final or is_idle or bucket < newest[sensor]:
                     self._waiting.append(self._finished(sensor, bucket))
-            self.dropped += len(self._waiting[: -MAX_WAITING - len(newest)])
-            del self._waiting[: -MAX_WAITING - len(newest)]
+            self.dropped += len(self._waiting[: -self._room])
+            del self._waiting[: -self._room]
         if not self._waiting:
             return
         store.add(self._waiting)

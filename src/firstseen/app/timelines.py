@@ -96,7 +96,11 @@ class Timeline:
     @cached_property
     def usual_pps(self) -> float | None:
         """As history had it when the vector rose. Later, history may have learned a flood that it missed."""
-        return self.focus.usual_pps(self.loads_in(slice(self.high.start, self.high.start + 1)))
+        loads = self.loads_in(self.high)
+        buckets = self.focus.buckets(loads)
+        first = buckets[np.isfinite(loads["usual_pps"])].min(initial=self.high.stop)
+        is_too_late = first > self.high.start and self.earlier and self.has_changed
+        return None if is_too_late else self.focus.usual_pps(loads.compress(buckets == first))
 
     @cached_property
     def earlier_pps(self) -> float | None:
