@@ -1,5 +1,6 @@
 """A scan whose reading and judging is done by workers. One process runs history and the policy, in order."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -36,8 +37,8 @@ def _summaries(cluster: Cluster, files: list[File], reading: Reading, terms: Ter
 
 def run_on(cluster: Cluster, pipeline: Pipeline, paths: Sequence[Path], reading: Reading) -> list[Incident]:
     """The counterpart of `run(pipeline, read_inputs(paths, reading))`."""
-    files = find_files(paths)
-    cluster.require_visible([file.path for file in files])
+    files = find_files(paths, reading)
+    cluster.require_visible([file.path for file in files if file.named or os.access(file.path, os.R_OK)])
     terms = Terms(pipeline.detector, pipeline.local, pipeline.on_verdicts is not None)
     records = 0
     closed: list[Incident] = []

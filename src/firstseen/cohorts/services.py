@@ -2,6 +2,7 @@
 
 from firstseen.cohorts.schema import split_port
 from firstseen.flows.schema import ICMP, ICMP6
+from firstseen.flows.state import State
 
 # UDP services that are known to be abused as reflectors, by their registered or customary port.
 REFLECTOR_NAMES = {
@@ -28,3 +29,7 @@ def service_group(protocol: int, port: int) -> str:
     if from_senders:
         return "replies"
     return _ICMP_GROUPS.get(protocol, _GROUPS).get(number, "other")
+
+
+def is_icmp_error(protocol: int, state: int, port: int) -> bool:
+    return state == State.ICMP and service_group(int(protocol), int(port)) == "error"

@@ -7,6 +7,7 @@ import numpy as np
 
 from firstseen.cohorts.schema import ANY_PORT, NEW_FLOWS, OPEN_FLOWS, PACKETS, SOURCE_PORT, split_port
 from firstseen.cohorts.scopes import Scope
+from firstseen.cohorts.services import is_icmp_error
 from firstseen.cohorts.windows import Windows
 from firstseen.detection import thresholds, wanted
 from firstseen.detection.findings import Reason
@@ -18,6 +19,7 @@ from firstseen.history.signature import Sample, Signature, find_signature, match
 from firstseen.history.traits import traits_of
 
 _ANSWERED = (State.ESTABLISHED, State.CHATTY)
+_IDLE = (State.EMPTY, State.HELD)
 _UNREACHED = (State.HALF_OPEN, State.UNANSWERED, State.BARE)
 _SMALLEST_AMPLIFIED = 300
 _SMALLEST_CLIENT_SYN = 48
@@ -37,14 +39,14 @@ class Timeline:
     def _columns(self) -> tuple[np.ndarray, np.ndarray]:
         return self.entries["second"].copy(), self.entries["low"] ^ self.entries["high"]
 
-    def of_same_service(self, row: int) -> np.ndarray:
+    def of_same_service(self, row: int, by_port: bool) -> np.ndarray:
         """The rows of the same second, target and service, in every state. This row is among them."""
         (seconds, places), entry = self._columns, self.entries[row]
         first, end = seconds.searchsorted([entry["second"], entry["second"] + 1])
         rows = first + np.flatnonzero(places[first:end] == places[row])
         others = self.entries.take(rows)
         alike = (others["scope"] == entry["scope"]) & (others["protocol"] == entry["protocol"])
-        return rows[alike & (others["port"] == entry["port"])]
+        return rows[alike & ((others["port"] == entry["port"]) | (not by_port))]
 
 
 class Examination:
@@ -60,7 +62,9 @@ class Examination:
 
     @cached_property
     def _past(self) -> ServicePast:
-        return self._timeline.history.service_past(self._timeline.entries[self._row])
+        return self._timeline.history.service_past(
+            self._timeline.entries[self._row], thresholds.MIN_PAST_FLOWS
+        )
 
     @cached_property
     def _traffic(self) -> wanted.Traffic:
@@ -100,9 +104,7 @@ class Examination:
         mostly_new = (
             4 * self._load[NEW_FLOWS] >= self._load[OPEN_FLOWS] or window["new_flows"] >= window["flows"]
         )
-        return bool(
-            mostly_new and self._timeline.windows.count_senders(self._row) >= 0.9 * window["new_flows"]
-        )
+        return bool(mostly_new and self._senders_per(window["new_flows"]) >= 0.9)
 
     def is_spread(self) -> bool:
         flows, shares = self._traffic.flows, self._traffic.shares
@@ -110,10 +112,23 @@ class Examination:
         beyond_few = np.sort(np.bincount(targets, shares))[: -thresholds.FEW_TARGETS].sum()
         return bool(beyond_few >= thresholds.SPREAD_SHARE)
 
+    def _senders_per(self, flows: float) -> float:
+        return self._timeline.windows.count_senders(self._row) / max(flows, 1)
+
+    def _is_a_server_refusing(self) -> bool:
+        """A failed server's errors and resets go to all of its clients, and so to their prefixes."""
+        window = self._window
+        refusals = window["state"] == State.STRAY_REPLY or is_icmp_error(
+            window["protocol"], window["state"], window["port"]
+        )
+        wide = window["whole_prefix"] != Scope.ADDRESS
+        return bool(wide and refusals and self._senders_per(1) <= thresholds.FEW_TARGETS + 0.5)
+
     def usual_flows_if_outage(self) -> float:
         """If this many failed flows could be the service's own clients retrying, how many it had. Else 0."""
         window, series = self._window, self._past.series
-        if window["state"] not in _UNREACHED or window["port"] >= SOURCE_PORT:
+        was_served = self._past.by_port or window["port"] == ANY_PORT or window["state"] == State.HALF_OPEN
+        if window["state"] not in _UNREACHED or window["port"] >= SOURCE_PORT or not was_served:
             return 0
         if window["state"] == State.HALF_OPEN and window["bytes"] < _SMALLEST_CLIENT_SYN * window["packets"]:
             return 0
@@ -123,21 +138,33 @@ class Examination:
 
     def service_has_failed(self) -> bool:
         timeline, series = self._timeline, self._past.series
-        others = timeline.of_same_service(self._row)
+        others = timeline.of_same_service(self._row, self._past.by_port)
         others = others[others != self._row]
         now = timeline.windows.cells.cells["packets"][timeline.windows.ends[others] - 1].sum()
         working = series[(series["state"] != self._window["state"]) & (series["learned"] > self.second - 120)]
-        return bool(now < thresholds.OUTAGE_ANSWERED_SHARE * working["recent_packets"].sum())
+        before = working["recent_packets"].sum()
+        # A thin sample has empty seconds by chance.
+        telling = before >= 3 * timeline.windows.cells.cells["sampling"][timeline.windows.ends[self._row] - 1]
+        return bool(telling and now < thresholds.OUTAGE_ANSWERED_SHARE * before)
 
     def explain_surge(self) -> tuple[Reason, Signature]:
         if self._window["whole_prefix"] != Scope.ADDRESS and not self.is_spread():
             return Reason.FEW_TARGETS, {}
         if wanted.is_transfer(self._traffic):
             return Reason.TRANSFER, {}
+        if self._is_a_server_refusing():
+            return Reason.OUTAGE, {}
+        if (
+            self._window["state"] in _IDLE
+            and self._senders_per(self._window["flows"]) >= thresholds.SENDERS_PER_IDLE_FLOW
+        ):
+            return Reason.CROWD, {}
         past = self._past.sample
         if len(past.shares) < thresholds.MIN_PAST_FLOWS:  # A new server, a failover, or a new vector.
             entry = self._timeline.entries[self._row]
-            past = self._timeline.history.service_past(entry, at_any_target=True).sample
+            past = self._timeline.history.service_past(
+                entry, thresholds.MIN_PAST_FLOWS, at_any_target=True
+            ).sample
         if len(past.shares) < thresholds.MIN_PAST_FLOWS:
             return self._without_a_sample()
         measure = self._leading_measure()
@@ -191,7 +218,7 @@ class Examination:
         """The service's excess in all its states. A crowd brings more failures too, in the usual
         proportion."""
         timeline = self._timeline
-        rows = timeline.of_same_service(self._row)
+        rows = timeline.of_same_service(self._row, self._past.by_port or not len(self._past.series))
         excess = np.maximum(timeline.windows.loads[rows, measure] - timeline.usual[rows, measure], 0)
         excess[rows == self._row] += 1e-9
         parts = [

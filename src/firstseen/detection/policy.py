@@ -319,8 +319,9 @@ class _Round:
                 window.second - began < thresholds.RECONNECTING_SECONDS
                 and track.standing < Standing.CONFIRMED
             )
-            if reason == Reason.SIGNATURE and early and examination.each_sender_connects_once():
-                reason, signature = Reason.CROWD, {}
+            track.may_be_reconnecting = (
+                early and reason == Reason.SIGNATURE and examination.each_sender_connects_once()
+            )
             track.surge_answer = Answer(window.second, window.load[PACKETS], reason, signature)
             track.signature = signature or track.signature
         return track.surge_answer.reason

@@ -75,7 +75,9 @@ def screen(windows: Windows, verdicts: np.ndarray, limits: Limits, calm: CalmVer
     signs["newest_observed"] = windows.newest("observed")
     enough = signs["evidence"] >= thresholds.MIN_OBSERVED_TO_SUSPECT
     signs["over_floors"] = _over_surge_floors(windows, unsampled) & enough[:, None]
-    signs["doubtful"] &= signs["evidence"] >= thresholds.MIN_OBSERVED
+    signs["doubtful"] &= (signs["evidence"] >= thresholds.MIN_OBSERVED) & (
+        counts["whole_prefix"] != Scope.BLOCK
+    )
     large = (windows.newest("packets") >= thresholds.CEILING_PPS) | (
         8 * windows.newest("bytes") >= thresholds.CEILING_BPS
     )

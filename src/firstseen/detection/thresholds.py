@@ -47,6 +47,8 @@ FEW_FLOWS, PACKETS_PER_REPLY = 64, 16
 """A backup, a download or a meeting has no more flows, and its target answers at least this often."""
 OUTAGE_ANSWERED_SHARE = 0.3
 """When a service's other traffic has fallen to this share while its flows have not surged, it has failed."""
+SENDERS_PER_IDLE_FLOW = 0.5
+"""A slow server keeps a connection or two of each user waiting. An attacker needs many from each address."""
 RECONNECTING_SECONDS = 8
 """After a restart all clients shake hands at once, which has a signature. It is over within this time."""
 FEW_TARGETS, SPREAD_SHARE = 8, 0.25

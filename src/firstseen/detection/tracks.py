@@ -29,6 +29,7 @@ class Track:
     standing: Standing = Standing.QUIET
     cause: Reason = Reason.MODEL
     surge_began: int = 0
+    may_be_reconnecting: bool = False
     last_alert: int = 0
     alerts: int = 0
     surges: int = 0
@@ -93,6 +94,9 @@ class Track:
             decisive = decisive and self.alerts > 1
         proven = self.observed >= thresholds.MIN_OBSERVED or reason == Reason.PACKET
         lasted = self.alerts >= max(thresholds.MIN_MODEL_ALERTS, 2 * min(self.calm, thresholds.MAX_CALM))
+        if is_surge and self.may_be_reconnecting and reason == Reason.SIGNATURE:
+            self.standing = Standing.SUSPECTED
+            return
         if proven and (
             decisive or lasted or reason in _AT_ONCE or self.surges >= thresholds.MIN_HISTORY_ALERTS
         ):

@@ -14,6 +14,8 @@ STREAM_PORTS = (QUIC_PORT, 500, 4500, 1194, 51820, 4789, 6081, 3478, 5001, 5201)
 """QUIC, IPsec, OpenVPN, WireGuard, VXLAN, Geneve, TURN and iperf."""
 VOICE_SIZES = (56, 300)
 """IP bytes of an RTP packet, from 20 ms of G.729 to 30 ms of G.711 with SRTP."""
+VOICE_PPS = 50
+"""A packet every 20 ms."""
 MAX_MEDIA_PPS = 2500
 """One stream of video, at 30 Mbit/s."""
 MAX_UPLOAD_PPS = 90_000
@@ -61,10 +63,15 @@ def _has_few_flows(traffic: Traffic) -> bool:
     return traffic.mostly(heavy & traffic.repeated)
 
 
+def _is_connected(traffic: Traffic) -> bool:
+    answered = traffic.mostly(traffic.flows["marks"] & ANSWERED != 0)
+    return traffic.window["state"] in _CONNECTED and (answered or not traffic.replies_visible)
+
+
 def _is_answered(traffic: Traffic) -> bool:
     flows = traffic.flows
     if traffic.window["protocol"] == TCP:  # Offload engines acknowledge many segments at once.
-        return traffic.window["state"] in _CONNECTED
+        return _is_connected(traffic)
     replies = traffic.shares @ (flows["dst_packets"] / np.maximum(flows["src_packets"], 1))
     is_answered = traffic.mostly(flows["marks"] & ANSWERED != 0) and traffic.window["state"] != State.ICMP
     return is_answered and (replies * thresholds.PACKETS_PER_REPLY >= 1 or _is_stream(traffic))
@@ -83,11 +90,13 @@ def _is_stream(traffic: Traffic) -> bool:
 
 
 def _is_voice(traffic: Traffic) -> bool:
-    """RTP uses even ports (RFC 3550, section 11), one pair for each call."""
+    """Each call has a pair of ports, which should be even (RFC 3550, section 11), and a steady pace."""
     flows, sizes = traffic.flows, traffic.sizes
-    even = ((flows["src_port"] | flows["dst_port"]) % 2 == 0) & (flows["src_port"] >= 1024)
+    even = (flows["src_port"] | flows["dst_port"]) % 2 == 0
+    paced = np.abs(traffic.flow_rates - VOICE_PPS) <= 0.1 * VOICE_PPS
+    high_ports = np.minimum(flows["src_port"], flows["dst_port"]) >= 1024
     many_ports = len(np.unique(flows["dst_port"])) > 2
-    voiced = even & (flows["dst_port"] >= 1024) & (sizes >= VOICE_SIZES[0]) & (sizes <= VOICE_SIZES[1])
+    voiced = (even | paced) & high_ports & (sizes >= VOICE_SIZES[0]) & (sizes <= VOICE_SIZES[1])
     return traffic.window["protocol"] == UDP and many_ports and traffic.mostly(voiced)
 
 
@@ -120,7 +129,7 @@ def is_transfer(traffic: Traffic) -> bool:
 def is_asked_for(traffic: Traffic) -> bool:
     """A transfer, or what a large server's clients send. The ceiling does not apply to either."""
     window = traffic.window
-    if window["state"] in _CONNECTED or is_transfer(traffic):
+    if _is_connected(traffic) or is_transfer(traffic):
         return True
     if traffic.replies_visible:
         return False
@@ -129,6 +138,14 @@ def is_asked_for(traffic: Traffic) -> bool:
     conversations = traffic.mostly(traffic.repeated | (traffic.flows["sampling"] > 1))
     if window["protocol"] == TCP:
         return conversations and window["state"] in _MIDSTREAM
+    # A sample shows queries and answers apart, but a server sends about one packet for each that it gets.
+    received, sent = window["target_packets"], window["target_sent"]
+    if (
+        0 < window["port"] < 1024
+        and 2 * window["packets"] > received
+        and received / 2 <= sent <= 2 * received
+    ):
+        return True
     # A QUIC server receives acknowledgements and requests of many sizes.
     to_quic = window["protocol"] == UDP and traffic.mostly(traffic.on_port((QUIC_PORT,), "dst"))
     return conversations and to_quic and len(np.unique(traffic.sizes)) > 4

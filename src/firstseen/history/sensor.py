@@ -62,6 +62,8 @@ class ServicePast(NamedTuple):
 
     series: np.ndarray
     sample: Sample
+    by_port: bool
+    """Whether it is the past of this one port, and not of several."""
     target_is_known: bool
 
 
@@ -134,7 +136,7 @@ class SensorHistory:
             row["born"], row["learned"], row["attacked"], row["offers"] = second, second, LONG_AGO, 0
             row["today"] = self.table.days[series] = load
 
-    def service_past(self, entry: np.void, at_any_target: bool = False) -> ServicePast:
+    def service_past(self, entry: np.void, least_flows: int, at_any_target: bool = False) -> ServicePast:
         """The past of an entry's service at its target, or at all the sensor's targets."""
         port, protocol, second = int(entry["port"]), int(entry["protocol"]), int(entry["second"])
         port = ANY_PORT if FIRST_EPHEMERAL_PORT <= port < SOURCE_PORT else port
@@ -143,10 +145,12 @@ class SensorHistory:
         flows = learning.usual_loads(self.table, rows, second)[:, OPEN_FLOWS]
         series, current = self.table.series.take(rows), np.isfinite(flows)
         of_service = current & (series["protocol"] == protocol)
-        # Thinly sampled or scattered traffic has no one port, and may belong to any service of its target.
+        same_port = of_service & (series["port"] == port)
+        # Thinly sampled or scattered traffic has no one port, so it may hold the past of any service.
+        by_port = port != ANY_PORT and series["offers"][same_port].sum() >= least_flows
         if port != ANY_PORT:
-            same_port = of_service & (series["port"] == port)
-            of_service = same_port if same_port.any() else of_service & (series["port"] == ANY_PORT)
+            scattered = of_service & (series["port"] == ANY_PORT)
+            of_service = same_port if by_port else same_port | scattered
         sizes = np.minimum(series["offers"][of_service], SAMPLE_SIZE)
         traits = self.table.samples[rows[of_service]][np.arange(SAMPLE_SIZE) < sizes[:, None]]
         # A state's part of the past is that of its peak, less the share of the time that it was absent.
@@ -154,7 +158,7 @@ class SensorHistory:
         weights = np.maximum(flows[of_service], 1e-3) * offers / max(offers.max(initial=0), 1)
         shares = np.repeat(weights / np.maximum(sizes, 1), sizes)
         sample = Sample(traits.reshape(-1, len(TRAITS)), shares / max(shares.sum(), 1e-30))
-        return ServicePast(series[of_service], sample, bool(current.any()))
+        return ServicePast(series[of_service], sample, bool(by_port), bool(current.any()))
 
     def reserve(self, more: int) -> None:
         """Grows the table, within its limit, so that it has room for so many more series."""

@@ -60,7 +60,7 @@ def _terms(surge: Sample) -> Iterator[tuple[str, list[float]]]:
         yield "flags", [flags] * 2
     senders, shares = _commonest(surge, trait.SENDER)
     # In a small sample a few senders always seem to hold most, so each must be seen more than once.
-    if (heavy := int(np.sum(shares[:MAX_SENDERS] > 1.5 / max(len(surge.shares), 16)))) > 0:
+    if (heavy := int(np.sum(shares[:MAX_SENDERS] > 1.5 / len(surge.shares)))) > 0:
         yield "sender", sorted(senders[:heavy])
     for column, margin in _RANGE_MARGINS.items():
         order = np.argsort(surge.traits[:, column], kind="stable")

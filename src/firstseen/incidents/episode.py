@@ -4,13 +4,13 @@ from collections import Counter
 
 import numpy as np
 
-from firstseen.cohorts.schema import PACKETS, WINDOW, Cells
+from firstseen.cohorts.schema import PACKETS, SAMPLE_FLOWS, WINDOW, Cells
 from firstseen.cohorts.scopes import Scope, prefix_around, target_of
 from firstseen.cohorts.sketches import REGISTERS, describe, heaviest, lowest
 from firstseen.cohorts.windows import sample_indexes
 from firstseen.detection.findings import Findings, Reason, Standing
 from firstseen.flows.addresses import Network
-from firstseen.flows.schema import FLOW, join_records
+from firstseen.flows.schema import FLOW, SECOND, join_records
 from firstseen.flows.state import State
 from firstseen.history.signature import Signature, matching
 from firstseen.incidents.samples import narrowest_prefix
@@ -20,6 +20,8 @@ MAX_SECONDS = 4096
 MAX_WINDOWS = 1024
 _BEYOND_STRETCHES = 6
 """Room for the two ends, two peaks, and stretches that straddle the ends."""
+HEADER_BYTES = 52
+"""A record does not give the size of its flow's earlier packets, so they count as their headers."""
 PAUSE_SECONDS = 3
 """Traffic that has paused for this long has stopped."""
 
@@ -102,6 +104,11 @@ class Episode:
         return self._sample
 
     @property
+    def sample_has_every_sender(self) -> bool:
+        by_even_sample = 2 * len(self.sample) >= len(self._all_sample) and "sender" not in self.signature
+        return len(self._all_sample) < SAMPLE_FLOWS or not by_even_sample
+
+    @property
     def healthy_flows(self) -> np.ndarray:
         """The sample flows of the same cohort that lack the signature."""
         return self._all_sample[~matching(self.signature, self._all_sample)]
@@ -155,7 +162,23 @@ class Episode:
             ordered = self.windows[np.argsort(self.windows["second"], kind="stable")]
             self.windows = ordered[_leaders(ordered["second"], ordered["second"], MAX_WINDOWS)]
 
+    def _add_openings(self, cells: np.ndarray, source: Cells) -> None:
+        """A connection shows as held only after some seconds. The packets that opened it are the attack's
+        too."""
+        most = np.maximum.accumulate([self.rates["flow_seconds"].max(initial=0), *cells["flow_seconds"]])
+        for cell, newly_held in zip(cells, np.diff(most), strict=True):
+            flows = source.samples[cell["sample_at"] :][: cell["sample_size"] if newly_held else 0]
+            if len(flows) and flows["earlier_packets"].any():
+                youngest = flows[flows["age"] <= flows["age"].min() + 1]
+                packets = newly_held * youngest["earlier_packets"].mean()
+                began = int(cell["last"] - youngest["age"].max() * SECOND)
+                opening = np.array([(began // SECOND, packets, HEADER_BYTES * packets, 0)], RATE)
+                self.rates, self.start = add_rates([self.rates, opening]), min(self.start, began)
+                self.packets, self.bytes = self.packets + packets, self.bytes + HEADER_BYTES * packets
+
     def add_cells(self, cells: np.ndarray, source: Cells) -> None:
+        if self.state == State.HELD:
+            self._add_openings(cells, source)
         active = cells["packets"] > 0  # An idle connection's reports do not lengthen an attack.
         self.start = min(self.start, int(cells["first"].min()))
         self.end = max(self.start, int(cells["last"].max(initial=self.end, where=active)))

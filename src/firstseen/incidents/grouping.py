@@ -8,7 +8,7 @@ import numpy as np
 
 from firstseen.cohorts.schema import SOURCE_PORT
 from firstseen.cohorts.scopes import Scope, prefix_around
-from firstseen.cohorts.services import service_group
+from firstseen.cohorts.services import is_icmp_error
 from firstseen.detection.findings import DECIDERS
 from firstseen.detection.thresholds import FEW_TARGETS, QUIET_SECONDS
 from firstseen.detection.tracks import CONNECTED
@@ -57,7 +57,7 @@ def _overlap(one: Episode, other: Episode, slack: int = _SLACK_SECONDS) -> bool:
 
 
 def _is_icmp_error(episode: Episode) -> bool:
-    return episode.state == State.ICMP and service_group(episode.protocol, episode.port) == "error"
+    return is_icmp_error(episode.protocol, episode.state, episode.port)
 
 
 def _senders(episode: Episode) -> np.ndarray:

@@ -46,7 +46,7 @@ def times_seen(samples: list[np.ndarray]) -> float:
 def count_sources(episodes: list[Episode]) -> int:
     flows = join_records([episode.sample for episode in episodes])
     seen = len(set(flows[["src_high", "src_low"]].tolist()))
-    if all(len(episode.sample) < SAMPLE_FLOWS for episode in episodes):
+    if all(episode.sample_has_every_sender for episode in episodes):
         return seen
     estimate = distinct_count(np.max([episode.sketch for episode in episodes], axis=0))
     return max(seen, round(min(estimate, sum(episode.flows for episode in episodes))))
