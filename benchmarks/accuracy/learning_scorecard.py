@@ -13,7 +13,7 @@ from benchmarks.accuracy.recordings import packets_of
 from benchmarks.accuracy.simulated_scorecard import STUDY_SHARE
 from benchmarks.processes import print_table
 from firstseen import Workspace
-from firstseen.app.baseline import learn_baseline
+from firstseen.app.usual_loads import learn_baseline
 from firstseen.detection.builtin import builtin_model
 from firstseen.detection.local import LocalKnowledge
 from firstseen.errors import RefusedError

@@ -13,10 +13,10 @@ import numpy as np
 
 from benchmarks import export_datagrams as datagrams
 from benchmarks.faults.limits import Limit
-from firstseen.app.baseline import merge_loads
 from firstseen.app.options import parse_sampling
 from firstseen.app.settings import Retention, Settings, load_settings
 from firstseen.app.teaching import class_name
+from firstseen.app.usual_loads import merge_loads
 from firstseen.app.workspace import Workspace
 from firstseen.console.app import make_app
 from firstseen.console.jobs import Job, Jobs

@@ -1,4 +1,4 @@
-from firstseen.app.baseline import learn_baseline
+from firstseen.app.usual_loads import learn_baseline
 from firstseen.detection.local import LocalKnowledge, exemptions_for
 from firstseen.flows.schema import UDP
 from tests import traffic

@@ -5,17 +5,16 @@ import warnings
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from firstseen.app.baseline import Baseline, learn_usual
 from firstseen.app.functions import Sampling, Time, warn_of_notes
 from firstseen.app.options import Paths, as_networks, as_paths, as_prefix, as_time
 from firstseen.app.scanning import Scanner, make_reading
-from firstseen.detection.local import LocalKnowledge, UsualLoad
 from firstseen.incidents.incident import Incident
-from firstseen.rows import UNKNOWN, Rows
-from firstseen.sources.inputs import read_inputs
+from firstseen.rows import Rows
 from firstseen.workspace.candidates import Candidate
 from firstseen.workspace.local import StoredException
 from firstseen.workspace.location import Location
@@ -33,27 +32,6 @@ if TYPE_CHECKING:
     from firstseen.openset.training.parts import Progress
 
 _log = logging.getLogger("firstseen")
-
-
-class Baseline(NamedTuple):
-    loads: list[UsualLoad]
-    """What these inputs showed."""
-    left_out: list[Incident]
-    """Named attacks, whose traffic was not learned as usual."""
-    taken_as_usual: list[Incident]
-    """Unknown incidents, as an unfamiliar healthy service makes. Such traffic now raises nothing."""
-
-
-def learn_usual(store: Store, scanner: Scanner, paths: list[Path], replace: bool) -> Baseline:
-    from firstseen.app.baseline import learn_baseline, merge_loads
-
-    pipeline = scanner.pipeline()
-    if replace:
-        pipeline.local = LocalKnowledge(exemptions=pipeline.local.exemptions)
-    loads, incidents = learn_baseline(read_inputs(paths, scanner.reading), pipeline)
-    store.usual.change(lambda old: merge_loads([] if replace else old, loads))
-    named = [incident for incident in incidents if incident.attack != UNKNOWN]
-    return Baseline(loads, named, [incident for incident in incidents if incident.attack == UNKNOWN])
 
 
 class Models(ModelStore):

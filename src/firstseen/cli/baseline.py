@@ -1,7 +1,8 @@
 """firstseen baseline"""
 
+from firstseen.app.baseline import learn_usual
 from firstseen.app.scanning import Scanner, make_reading
-from firstseen.app.workspace import Workspace, learn_usual
+from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Flag, Inputs, Sampling, Since, Until, WorkspaceOption
 from firstseen.cli.reporting import account, announce, showing_progress
 from firstseen.detection.local import UsualLoad

@@ -177,13 +177,21 @@ class Examination:
             signature = self._signature_by_packets(excess, past)
         if signature:  # If it is not this cohort's, then this one has only grown with an attack beside it.
             is_ours = own_shares @ matching(signature, own_flows) >= 0.5
-            return (Reason.SIGNATURE, signature) if is_ours else (Reason.CROWD, {})
+            is_attack = is_ours and not self._are_usual_flows(signature, excess, past)
+            return (Reason.SIGNATURE, signature) if is_attack else (Reason.CROWD, {})
         answered_before = _answered_share(past)
         harmed = (
             answered_before > 0.5
             and _answered_share(excess) < thresholds.HARMFUL_ANSWER_DROP * answered_before
         )
         return (Reason.FEWER_ANSWERS if harmed and self._traffic.replies_visible else Reason.CROWD), {}
+
+    def _are_usual_flows(self, signature: Signature, excess: Sample, past: Sample) -> bool:
+        """Whether the flows that were always there have only become busier, as in a burst of logs."""
+        if self._load[OPEN_FLOWS] > thresholds.HEADROOM * self._timeline.usual[self._row, OPEN_FLOWS]:
+            return False
+        known = np.isin(excess.traits[:, trait.SENDER], past.traits[:, trait.SENDER])
+        return bool(np.any(known & matching_traits(signature, excess.traits)))
 
     def _signature_by_packets(self, excess: Sample, past: Sample) -> Signature:
         """Flows of one packet may be common in the past, and yet have been a sliver of its packets."""

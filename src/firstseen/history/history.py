@@ -19,6 +19,8 @@ class History:
         With `resume` it always applies, so that a watch whose clock was set back loses nothing.
         """
         self.sensors: dict[str, SensorHistory] = {}
+        self.earlier_than_stored: set[str] = set()
+        """The sensors that began afresh, because their stored history is of a later time."""
         self._watched_since: dict[str, int] = {}
         self._load, self._resume = load, resume
 
@@ -27,6 +29,8 @@ class History:
             stored = self._load(name)
             applies = stored is not None and (self._resume or watched_since >= stored.now - GAP_SECONDS // 10)
             self.sensors[name] = stored if stored is not None and applies else SensorHistory()
+            if stored is not None and not applies:
+                self.earlier_than_stored.add(name)
         history = self.sensors[name]
         if learning and self._watched_since.get(name) != watched_since:
             self._watched_since[name] = watched_since
