@@ -1,5 +1,6 @@
 """Discovery, learning and baselines on the public recordings."""
 
+import argparse
 import time
 from collections import Counter
 from pathlib import Path
@@ -8,23 +9,23 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.accuracy import recordings as recorded
-from benchmarks.accuracy.detection_scorecard import BACKGROUNDS, UNLISTED_PORT, names_at
+from benchmarks.accuracy.detection_scorecard import BACKGROUNDS, UNLISTED_PORT
 from benchmarks.accuracy.recordings import packets_of
-from benchmarks.accuracy.simulated_scorecard import STUDY_SHARE
 from benchmarks.processes import print_table
 from firstseen import Workspace
 from firstseen.app.usual_loads import learn_baseline
 from firstseen.detection.builtin import builtin_model
+from firstseen.detection.findings import Reason
 from firstseen.detection.local import LocalKnowledge
 from firstseen.errors import RefusedError
 from firstseen.flows.decode import PACKET
 from firstseen.flows.schema import SECOND, SRC_DATA, UDP
 from firstseen.openset.training.update import fine_tune
-from firstseen.pipeline import Pipeline
+from firstseen.pipeline import Pipeline, run
 from firstseen.rows import UNKNOWN, Rows
 from firstseen.simulation.scene import EPOCH, in_time_order
-from firstseen.simulation.training import Simulated, simulate_rows, train_traffic_model
-from firstseen.simulation.variation import vary
+from firstseen.simulation.training import STUDY_SHARE, Simulated, simulate_rows, train_traffic_model
+from firstseen.simulation.variation import Example, vary
 
 WITHHELD = (
     "dns-amplification",
@@ -33,9 +34,12 @@ WITHHELD = (
     "udp-flood",
     "isakmp-amplification",
 )
-"""The recorded kinds over UDP. The others are closer to healthy traffic, and are shown apart."""
-HARDER = ("syn-flood", "synack-reflection", "icmp-flood", "connection-flood", "http-flood", "slow-http")
+"""The recorded kinds over UDP."""
 ELSEWHERE = "198.51.100.7"
+
+
+def names_at(target, incidents):
+    return {incident.attack for incident in incidents if incident.target == target}
 
 
 def results(recordings, detector):
@@ -43,6 +47,27 @@ def results(recordings, detector):
         one.name: names_at(one.target, recorded.scan(packets_of(one.path), detector=detector))
         for one in recordings
     }
+
+
+def looped(packets, pps, seconds):
+    """The same flows again and again, as from an attacker with a fixed list of reflectors and ports."""
+    repeated = np.resize(packets, pps * seconds)
+    repeated["time"] = packets["time"][0] + np.arange(len(repeated)) * SECOND // pps
+    return repeated
+
+
+def _named_seconds(packets, detector):
+    """By the model alone, second by second: the policy would also keep a confirmed incident open."""
+    pipeline, seconds = Pipeline(detector, ["capture"]), set()
+
+    def note(findings):
+        named = (findings.reasons == Reason.MODEL) & (findings.names == WITHHELD[-1])
+        seconds.update(findings.windows.windows["second"][named].tolist())
+
+    pipeline.observe(note)
+    incidents = run(pipeline, recorded.batches_of(packets))
+    found = [f"{it.attack} for {(it.end - it.start).total_seconds():.0f} s" for it in incidents]
+    return f"{', '.join(found) or 'nothing'}; the model names {len(seconds)} of the seconds"
 
 
 def isakmp(data, folder):
@@ -65,6 +90,12 @@ def isakmp(data, folder):
             ("The same from yet another port", recorded.from_other_port(second, UNLISTED_PORT)),
         )
     ]
+    rows.append(
+        [
+            "The second half, looped at 600 packets/s for 120 s",
+            _named_seconds(looped(second, 600, 120), detector),
+        ]
+    )
     rows.append(
         [
             "Other recordings that keep their result",
@@ -127,9 +158,10 @@ def five_kinds(data, folder, simulated):
                 outcome = str(refusal)
             seconds["learn"] += time.perf_counter() - began
             rows.append([name, candidate.size, f"{count / len(members):.2f}", outcome])
-            lessons[name] = vary(
-                [(vector.windows, vector.sample) for _, one in members for vector in one.vectors], 0
-            )
+            examples = [
+                Example(vector.windows, vector.sample) for _, one in members for vector in one.vectors
+            ]
+            _, *lessons[name] = vary(examples, 0)
         models = {"learn": workspace.models.active().detector, "Plain fine-tuning": start}
     print_table("Candidates", ["Mostly", "Size", "Purity, by incident", "Lesson"], rows)
 
@@ -151,13 +183,6 @@ def five_kinds(data, folder, simulated):
         ["Method", "Withheld kinds named", "Other recordings unchanged", "Time in all"],
         rows,
     )
-
-
-def harder_kinds(data, simulated):
-    recordings = [one for one in recorded.attack_recordings(data) if one.attack in HARDER]
-    called = results(recordings, train_traffic_model(simulated.without(list(HARDER))))
-    rows = [[name, ", ".join(names) or "nothing"] for name, names in called.items()]
-    print_table("Scanned without six kinds that have healthy neighbours", ["Recording", "Called"], rows)
 
 
 def _with_baseline(usual, later):
@@ -204,9 +229,12 @@ def baselines(data):
 
 
 if __name__ == "__main__":
-    data = recorded.data_folder(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser.add_argument("--quick", action="store_true", help="leave out the study that trains two models")
+    data, quick = vars(parser.parse_args()).values()
     with TemporaryDirectory() as name:
         isakmp(data, Path(name))
         baselines(data)
-        five_kinds(data, Path(name), simulated := simulate_rows(STUDY_SHARE))
-        harder_kinds(data, simulated)
+        if not quick:
+            five_kinds(data, Path(name), simulate_rows(STUDY_SHARE))
