@@ -124,7 +124,10 @@ def _terms(match: Match, fields: _Untagged) -> list[str]:
     inner += _any_of(f"{fields.transport(ICMP, 0)} = {kind}" for kind in match.icmp_types)
     if match.flags_mask:
         inner.append(f"{fields.transport(TCP, 13)} & {match.flags_mask:#x} = {match.flags_value:#x}")
-    return terms + fields.protocol(match.protocol, bool(inner)) + inner + _length_terms(match, fields)
+    protocol = fields.protocol(match.protocol, bool(inner))
+    if not fields.is_version_4 and (match.icmp_types or match.flags_mask):
+        protocol = [f"{fields.ip(6)} = {match.protocol}"]  # No fragment header may lie before these fields.
+    return terms + protocol + inner + _length_terms(match, fields)
 
 
 def _expression(
