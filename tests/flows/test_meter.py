@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from firstseen.flows.meter import Meter
-from firstseen.flows.schema import FIRST, SECOND
+from firstseen.flows.schema import FIRST, ICMP, SECOND, UDP
 from firstseen.flows.state import State
 from tests import traffic
 from tests.captured import CONVERSATION, conversation, counts, pcap, read, segment, timed
@@ -69,3 +69,14 @@ def test_a_full_table_loses_no_packet_and_keeps_its_conversations():
     )
     assert flows["src_packets"].sum() + flows["dst_packets"].sum() == len(held) + len(flood)
     assert np.sum(flows["marks"] & FIRST != 0) == 100 + len(flood)
+
+
+@pytest.mark.parametrize("delay", [0.1, 5])
+@pytest.mark.parametrize(("protocol", "ports"), [(ICMP, (8, 0)), (UDP, (40000, 53))])
+def test_a_sampled_request_shows_who_the_client_is_though_a_reply_came_first(protocol, ports, delay):
+    request = traffic.packets(1, 1, protocol, 100, start=10, src_port=ports[0], port=ports[1])
+    later = [traffic.then(request, 0.01, 100), traffic.then(request, 0.02, 100, reply=True)]
+    packets = traffic.together(traffic.then(request, -delay, 100, reply=True), request, *later)
+    flows = np.concatenate([batch.flows for batch in traffic.batches(packets, sampling=100)])
+    assert flows[["src_port", "dst_port", "src_packets"]][-1].tolist() == (*ports, 2)
+    assert flows["dst_packets"].sum() + flows["src_packets"].sum() == 4

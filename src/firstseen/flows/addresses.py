@@ -1,8 +1,6 @@
 """Addresses and protocol numbers, between the flow record's integers and what people read."""
 
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
-
-from firstseen.compiled import step
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
@@ -36,18 +34,5 @@ def to_halves(address: Address) -> tuple[int, int]:
     return int.from_bytes(packed[:8], signed=True), int.from_bytes(packed[8:], signed=True)
 
 
-def to_network(high: int, low: int, whole_prefix: bool) -> Network:
-    """The address alone, or the /24 or /64 around it."""
-    address = to_address(high, low)
-    length = (24 if address.version == 4 else 64) if whole_prefix else address.max_prefixlen
-    return ip_network((address, length), strict=False)
-
-
 def network_text(network: Network) -> str:
     return str(network.network_address if network.num_addresses == 1 else network)
-
-
-@step
-def prefix_low(high: int, low: int) -> int:
-    """The low half of an address, cut to its /24 or /64."""
-    return low & ~0xFF if high == 0 and low >> 32 == 0xFFFF else 0

@@ -140,10 +140,12 @@ def _take(meter: MeterState, packet: Packet, hashed: int, out: np.ndarray) -> No
     slot, direction = find(meter.table, packet, hashed)
     if direction:
         flow = meter.table.flows[slot]
-        if direction < 0 and tracking.began_with_a_reply(flow, packet):
+        asks = direction < 0 and tracking.is_request(packet, meter.clock[0]["sampling"] > 1)
+        # A flow that has been reported cannot be turned round, so the request begins another.
+        if (asks and flow["marks"] & FIRST) or (direction < 0 and tracking.began_with_a_reply(flow, packet)):
             tracking.turn_round(flow)
             direction = 1
-        elif tracking.starts_anew(flow, packet):
+        elif asks or tracking.starts_anew(flow, packet):
             meter.status[slot] |= _REPLACED
             direction = 0
     if not direction:

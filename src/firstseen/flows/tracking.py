@@ -8,12 +8,16 @@ from firstseen.flows.schema import (
     CONFIRMED,
     DST_DATA,
     FIRST,
+    ICMP,
+    ICMP6,
     OPENED,
     RST,
     SAME_SIZE,
     SECOND,
     SRC_DATA,
     SYN,
+    TCP,
+    UDP,
     FlowRecord,
 )
 from firstseen.flows.state import is_closed
@@ -21,6 +25,8 @@ from firstseen.flows.state import is_closed
 IDLE_TIMEOUT = 60 * SECOND
 CONNECTION_TIMEOUT = 300 * SECOND
 _HANDSHAKE_FLAGS = SYN | ACK | RST
+_ECHO_REQUEST, _ECHO_REQUEST_6 = 8, 128
+_WELL_KNOWN_PORTS = 1024
 
 
 @step
@@ -51,6 +57,19 @@ def began_with_a_reply(flow: FlowRecord, packet: Packet) -> bool:
 
 
 @step
+def is_request(packet: Packet, is_sampled: bool) -> bool:
+    """Whether a packet other than TCP shows that its sender is the client, though the other end came first.
+
+    Ports are only a hint, so they decide only where sampling has made the order mean nothing.
+    """
+    if packet["protocol"] == UDP:
+        return is_sampled and packet["dst_port"] < _WELL_KNOWN_PORTS <= packet["src_port"]
+    if packet["protocol"] == ICMP:
+        return packet["src_port"] == _ECHO_REQUEST
+    return packet["protocol"] == ICMP6 and packet["src_port"] == _ECHO_REQUEST_6
+
+
+@step
 def turn_round(flow: FlowRecord) -> None:
     flow["src_high"], flow["dst_high"] = flow["dst_high"], flow["src_high"]
     flow["src_low"], flow["dst_low"] = flow["dst_low"], flow["src_low"]
@@ -59,7 +78,8 @@ def turn_round(flow: FlowRecord) -> None:
     flow["src_bytes"], flow["dst_bytes"] = 0, flow["src_bytes"]
     flow["src_flags"], flow["dst_flags"] = 0, flow["src_flags"]
     data = DST_DATA if flow["marks"] & SRC_DATA else 0
-    flow["marks"] = flow["marks"] & ~(SRC_DATA | CONFIRMED) | OPENED | ANSWERED | data
+    opened = OPENED if flow["protocol"] == TCP else 0
+    flow["marks"] = flow["marks"] & ~(SRC_DATA | CONFIRMED) | opened | ANSWERED | data
 
 
 @step

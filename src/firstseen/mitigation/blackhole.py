@@ -11,8 +11,8 @@ from firstseen.mitigation.samples import VectorSample, packets_of, total_packets
 
 BLACKHOLE_COMMUNITY = "65535:666"
 MAX_HOSTS = 16
-DISCARD_NEXT_HOP = "100::1"
-"""From IPv6's discard prefix (RFC 6666). ExaBGP has no IPv6 next hop of its own on an IPv4 session."""
+DISCARD_NEXT_HOPS = {4: "192.0.2.1", 6: "100::1"}
+"""ExaBGP needs a next hop. Routers are commonly set to discard what goes to these."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def blackhole_lines(blackhole: Blackhole) -> Iterator[str]:
     yield from (f"# {note}" for note in blackhole.notes)
     for host in blackhole.hosts:
         prefix, command = f"{host}/{host.max_prefixlen}", f"gobgp global rib -a ipv{host.version}"
-        route = f"route {prefix} next-hop {'self' if host.version == 4 else DISCARD_NEXT_HOP}"
+        route = f"route {prefix} next-hop {DISCARD_NEXT_HOPS[host.version]}"
         yield f"{command} add {prefix} community {blackhole.community}"
         yield f"# Undo: {command} del {prefix}"
         yield f"# ExaBGP: announce {route} community [ {blackhole.community} ]"
