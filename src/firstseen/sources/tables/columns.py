@@ -4,14 +4,16 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import polars as pl
 
 from firstseen.errors import InputError
-from firstseen.rows import BENIGN, Schema
+from firstseen.rows import Schema
 from firstseen.sources.delimited import key, numbers
 from firstseen.sources.tables.files import TableFile
-from firstseen.sources.tables.labels import tidy
+from firstseen.sources.tables.labels import BENIGN_WORDS, tidy
+from firstseen.sources.tables.times import holds_times, named_like_a_time
 
 MAX_CATEGORIES = 500
 
@@ -19,23 +21,27 @@ _LABEL = re.compile(
     r"(attack|traffic|class|detailed|binary|multi)?(labels?|class|(sub)?category)\d?|y|target|outcome|xattack"
     r"|(is)?(attack|malicious|anomaly)|attack(cat|type|name|family|map|flag)|label(binary|multi|name|encoded)"
 )
-_TIME = re.compile(
-    r".*timestamp|(when|date|time|datetime|ts|[sl]time|(start|end)(time|date)?|(first|last)seen)"
+_CODES = re.compile(
+    r"proto(col)?(type)?|(client|server)?tcpflags|icmp(ipv4)?(type|code)|dnsquerytype|ftpcommandretcode"
 )
+"""Whole numbers that name things, as in the NetFlow data sets. Protocol 17 is not more than protocol 6."""
+_APPLICATION = "l7proto"
+"""nDPI's two protocol numbers, with a point between them."""
 _BY_NAME = {
     "an identifier": r"|id|uid|uuid|no|idx|index|row(id|number)?|unnamed\d*|(flow|session|record|event)id",
     "an address": r"(src|dst|dest|source|destination|[sd]|client|server)?(ip|addr|address|ipaddr(ess)?|mac)"
     r"|ipv[46](src|dst)addr|id(orig|resp)h",
     "a raw port": r"(l4|tcp|udp)?(src|dst|dest|source|destination|[sd]|ds|client|server)?port|id(orig|resp)p",
     "the difficulty": r"difficulty(level|score)?",
-    "a time": _TIME.pattern,
+    "the source of the row": "dataset",
     "a label": _LABEL.pattern,
 }
-_BY_VALUE = {
-    "an address": r"^(\d{1,3}(\.\d{1,3}){3}|[0-9a-fA-F]*(:[0-9a-fA-F]*){3,7}|[0-9a-fA-F:]*::[0-9a-fA-F:]*)$",
-    "a time": r"^\d{1,4}[-/. ]\w{1,3}[-/. ]\d{2,4}",
-}
-_HIERARCHY = ("proto(col)?(type)?", "service|app(lication)?(proto)?", "(conn)?state|flag")
+_ADDRESS = r"^(\d{1,3}(\.\d{1,3}){3}|[0-9a-fA-F]*(:[0-9a-fA-F]*){3,7}|[0-9a-fA-F:]*::[0-9a-fA-F:]*)$"
+_HIERARCHY = (
+    "proto(col)?(type)?",
+    f"service|app(lication)?(proto)?|{_APPLICATION}",
+    "(conn)?state|flag|tcpflags",
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,12 @@ class Choices:
     """A label that differs from one of these only in letter case takes its spelling."""
     one_in: int = 1
     """Above 1, only every so many rows are kept."""
+    categories: tuple[str, ...] = ()
+    """Columns to use as categories, whatever they hold."""
+    split_by: str | None = None
+    """A column of times or of groups, which is read into `Table.split_keys` and is no feature."""
+    needs_labels: bool = True
+    """False lets a table lack the label column that is named here."""
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
@@ -76,25 +88,36 @@ def named_position(file: TableFile, name: str) -> int:
 def find_label(file: TableFile, choices: Choices) -> int | None:
     """Of several columns named like labels, the one that has a benign value and tells most classes apart."""
     if choices.label_column is not None:
-        return named_position(file, choices.label_column)
+        return (named_position if choices.needs_labels else position)(file, choices.label_column)
 
     def merit(i: int) -> tuple[bool, bool, int]:
         values = set(tidy(file.first[:, i]).str.to_lowercase().unique())
         in_words = any(value[:1].isalpha() for value in values)
-        return bool(values & {"normal", BENIGN}), in_words, len(values)
+        return bool(values & {*BENIGN_WORDS}), in_words, len(values)
 
-    skipped = {key(name) for name in (*choices.ignore, *choices.keep)}
+    skipped = {key(name) for name in (*choices.ignore, *choices.keep, *choices.categories)}
     keys = {i: key(name) for i, name in enumerate(file.columns) if key(name) not in skipped}
     return max((i for i in keys if _LABEL.fullmatch(keys[i])), key=merit, default=None)
 
 
 def find_time(file: TableFile) -> int | None:
-    return next((i for i, name in enumerate(file.columns) if _TIME.fullmatch(key(name))), None)
+    named = (i for i, name in enumerate(file.columns) if named_like_a_time(name))
+    return next(chain(named, (i for i in range(len(file.columns)) if is_time(file, i))), None)
+
+
+def is_time(file: TableFile, i: int) -> bool:
+    if file.dialect and file.dialect.feature(file.columns[i]):
+        return False
+    return named_like_a_time(file.columns[i]) or holds_times(file.first[:, i], file.decimal_mark)
 
 
 def find_features(file: TableFile, choices: Choices) -> tuple[Schema, dict[str, str]]:
     """The schema of a table to train on, and the columns that are left out, each with the reason."""
-    ignored, kept = ({named_position(file, n) for n in names} for names in (choices.ignore, choices.keep))
+    ignored, kept, marked = (
+        {named_position(file, name) for name in names}
+        for names in (choices.ignore, choices.keep, choices.categories)
+    )
+    split_by = None if choices.split_by is None else named_position(file, choices.split_by)
     label = find_label(file, choices)
     used: dict[str, int] = {}
     dropped = {}
@@ -104,9 +127,11 @@ def find_features(file: TableFile, choices: Choices) -> tuple[Schema, dict[str, 
             continue
         if i in ignored:
             dropped[typed] = "ignored"
+        elif i == split_by:
+            dropped[typed] = "decides the split"
         elif name in used:
             dropped[typed] = "a repeat"
-        elif i not in kept and (reason := _reason_to_drop(file, i, label)):
+        elif i not in kept | marked and (reason := _reason_to_drop(file, i, label)):
             dropped[typed or f"column {i + 1}"] = reason
         else:
             used[name] = i
@@ -114,7 +139,7 @@ def find_features(file: TableFile, choices: Choices) -> tuple[Schema, dict[str, 
         raise InputError(
             f"none of its columns can be a feature: {listed([f'{n} is {r}' for n, r in dropped.items()])}"
         )
-    return _schema(file, used, {file.columns[i] for i in ignored}), dropped
+    return _schema(file, used, {file.columns[i] for i in ignored}, marked), dropped
 
 
 def _reason_to_drop(file: TableFile, i: int, label: int | None) -> str | None:
@@ -122,6 +147,8 @@ def _reason_to_drop(file: TableFile, i: int, label: int | None) -> str | None:
     if file.dialect and file.dialect.feature(name):
         return None
     reason = next((reason for reason, names in _BY_NAME.items() if re.fullmatch(names, key(name))), None)
+    if not reason and is_time(file, i):
+        return "a time"
     if reason or file.dialect:
         return reason or f"not in the {file.dialect.schema.name} schema"  # type: ignore[union-attr]
     if re.search(r"[\W_](id|ID)$|[a-z]I[dD]$", name):
@@ -132,12 +159,11 @@ def _reason_to_drop(file: TableFile, i: int, label: int | None) -> str | None:
         steps = numbers(column, file.decimal_mark).diff().drop_nulls()
         return "an identifier" if len(steps) >= 20 and (steps == 1).all() else None
     text = tidy(column).str.to_lowercase()
-    for reason, pattern in _BY_VALUE.items():
-        if 2 * text.str.contains(pattern).sum() > len(text):
-            return reason
+    if 2 * text.str.contains(_ADDRESS).sum() > len(text):
+        return "an address"
     if text.n_unique() > min(MAX_CATEGORIES, max(20, len(text) // 2)):
         return "free text"
-    if label is not None and text.is_in(["normal", BENIGN]).any():
+    if label is not None and text.is_in(BENIGN_WORDS).any():
         labels = tidy(file.first[:, label]).alias("label")
         if pl.DataFrame([text, labels]).n_unique() == max(labels.n_unique(), text.n_unique()):
             return "a label"
@@ -150,10 +176,21 @@ def _is_numeric(file: TableFile, i: int) -> bool:
     return values.null_count() <= values.is_not_nan().sum()
 
 
-def _schema(file: TableFile, used: dict[str, int], ignored: set[str]) -> Schema:
+def _holds_codes(file: TableFile, i: int) -> bool:
+    """The first release of CICIoT2023 averages its protocol over many packets, which leaves a number."""
+    name = key(file.columns[i])
+    if not _CODES.fullmatch(name):
+        return name == _APPLICATION
+    values = numbers(file.first[:, i], file.decimal_mark).drop_nans()
+    return bool((values == values.floor()).all())
+
+
+def _schema(file: TableFile, used: dict[str, int], ignored: set[str], marked: set[int]) -> Schema:
     known = file.dialect.schema if file.dialect else Schema("", ())
     own = sorted((name for name in used if name not in known.numeric + known.categorical), key=key)
-    numeric = tuple(name for name in own if _is_numeric(file, used[name]))
+    coded = {name for name in own if _holds_codes(file, used[name])}
+    coded |= {name for name, i in used.items() if i in marked}
+    numeric = tuple(name for name in own if name not in coded and _is_numeric(file, used[name]))
     categorical = tuple(name for name in own if name not in numeric)
     if file.dialect is None:
         digest = hashlib.sha256(" ".join(map(key, own)).encode()).hexdigest()[:8]
@@ -163,8 +200,12 @@ def _schema(file: TableFile, used: dict[str, int], ignored: set[str]) -> Schema:
     present -= set(map(file.dialect.feature, ignored))
     return replace(
         known,
-        numeric=(*(name for name in known.numeric if name in present), *numeric),
-        categorical=(*(name for name in known.categorical if name in present), *categorical),
+        numeric=(*(name for name in known.numeric if name in present - coded), *numeric),
+        categorical=(
+            *(name for name in known.categorical if name in present),
+            *(name for name in known.numeric if name in coded),
+            *categorical,
+        ),
         hierarchy=tuple(name for name in known.hierarchy if name in present),
     )
 
@@ -183,8 +224,12 @@ def pick_schema(file: TableFile, schemas: Sequence[Schema]) -> Schema | None:
     if file.dialect:
         return next((schema for schema in schemas if schema.name == file.dialect.schema.name), None)
 
-    def fit(schema: Schema) -> tuple[float, int]:
+    times = {i for i in range(len(file.columns)) if is_time(file, i)} if len(schemas) > 1 else set()
+
+    def fit(schema: Schema) -> tuple[float, bool, int]:
         features = len(schema.numeric) + len(schema.categorical)
-        return 1 - len(missing_features(file, schema)) / features, features
+        # A model that reads a time gives way to one that was trained again without it.
+        timeless = not any(position(file, name) in times for name in schema.numeric)
+        return 1 - len(missing_features(file, schema)) / features, timeless, features
 
     return max((schema for schema in schemas if fit(schema)[0] >= 0.5), key=fit, default=None)

@@ -10,6 +10,8 @@ import polars as pl
 from firstseen.rows import BENIGN
 
 LONGEST_TEXT = 100
+BENIGN_WORDS = (BENIGN, "normal", "benigntraffic")
+"""In lower case. The last is CICIoT2023's."""
 
 _NO_LABEL = ("needmanuallabel", "no label", "nan", "?")
 # The Windows-1252 dash of CICIDS2017's web attacks, as the copies in circulation have damaged it.
@@ -36,7 +38,7 @@ def unify(labels: pl.Series, benign_label: str | None = None, known: Iterable[st
     counts = Counter(dict(labels.value_counts().sort(labels.name).iter_rows()))
     chosen = {spelling(label): label for label, _ in reversed(counts.most_common())}
     chosen |= {spelling(label): label for label in known} | dict.fromkeys(_NO_LABEL, "")
-    benign = ["normal", BENIGN, *([] if benign_label is None else tidy(pl.Series([benign_label])))]
+    benign = [*BENIGN_WORDS, *([] if benign_label is None else tidy(pl.Series([benign_label])))]
     chosen |= dict.fromkeys(map(spelling, benign), BENIGN)
     return as_array(labels.replace_strict({label: chosen[spelling(label)] for label in counts}))
 

@@ -68,7 +68,16 @@ class _Reading:
             self.label_column,
             self.dropped,
             tuple(dict.fromkeys(self.notes)),
+            self._split_keys(frame),
         )
+
+    def _split_keys(self, frame: pl.DataFrame) -> np.ndarray | None:
+        if self.choices.split_by is None:
+            return None
+        keys = frame[" split"]
+        if keys.has_nulls():
+            raise InputError(f"{keys.null_count():,} rows have no time in {self.choices.split_by!r}")
+        return as_array(keys) if keys.dtype == pl.String else keys.to_numpy()
 
     def _streams(self, inputs: Sequence[Input]) -> Iterator[Stream]:
         for given in inputs:
@@ -92,13 +101,15 @@ class _Reading:
             )
         if label is not None:
             self.label_column = self.label_column or file.columns[label]
-        count = 0
+        count, time = 0, columns.find_time(file)
         for frame in file.frames:
             require_room((sum(map(len, self.blocks)) + len(frame)) * len(schema.numeric))
             labels = _labels(file, frame, label).alias(" label")
-            times = self._times(file, frame, name).alias(" time")
+            times = self._times(file, frame, time, name).alias(" time")
             origin = {" input": pl.lit(len(self.names)), " row": pl.int_range(count, count + len(frame))}
             block = _features(file, frame, schema, count).with_columns(labels, times, **origin)
+            if self.choices.split_by is not None:
+                block = block.with_columns(_split_keys(file, frame, self.choices.split_by).alias(" split"))
             self.blocks.append(block.gather_every(self.choices.one_in))
             count += len(frame)
         self.names.append(name)
@@ -120,8 +131,8 @@ class _Reading:
         self.choices = self.schemas[picked]
         return picked
 
-    def _times(self, file: TableFile, frame: pl.DataFrame, name: str) -> pl.Series:
-        if (column := columns.find_time(file)) is not None:
+    def _times(self, file: TableFile, frame: pl.DataFrame, column: int | None, name: str) -> pl.Series:
+        if column is not None:
             try:
                 times = delimited.seconds(frame[:, column], file.dialect.day_first if file.dialect else None)
                 # Anything else is a counter or a damaged cell.
@@ -129,6 +140,14 @@ class _Reading:
             except InputError as error:
                 self.notes.append(f"Rows of {name} have no time, since {error}.")
         return pl.repeat(None, len(frame), dtype=pl.Float64, eager=True)
+
+
+def _split_keys(file: TableFile, frame: pl.DataFrame, name: str) -> pl.Series:
+    """Seconds for a column of times, and text for any other."""
+    column = columns.named_position(file, name)
+    if columns.is_time(file, column):
+        return delimited.seconds(frame[:, column], file.dialect.day_first if file.dialect else None)
+    return tidy(frame[:, column])
 
 
 def _labels(file: TableFile, frame: pl.DataFrame, label: int | None) -> pl.Series:
@@ -148,7 +167,7 @@ def _features(file: TableFile, frame: pl.DataFrame, schema: Schema, rows_before:
     for name in dict.fromkeys((*schema.numeric, *schema.categorical, *known.numeric, *known.categorical)):
         if (i := columns.position(file, name)) is None:
             continue
-        if name in schema.categorical or name in known.categorical:
+        if name not in known.numeric and name in (*schema.categorical, *known.categorical):
             text = tidy(frame[:, i]).str
             found.append(
                 (text.to_uppercase if delimited.key(name) in _STATES else text.to_lowercase)().alias(name)
@@ -165,7 +184,9 @@ def _features(file: TableFile, frame: pl.DataFrame, schema: Schema, rows_before:
     features = file.dialect.repair(pl.DataFrame(found)) if file.dialect else pl.DataFrame(found)
     # In an expression, polars would take a name such as `^a$` for a pattern.
     numeric = [features[name].cast(pl.Float32) for name in schema.numeric]
-    return pl.DataFrame(numeric + [features[name] for name in schema.categorical])
+    # A data set's own number that was marked as a category becomes text only after the repair.
+    texts = [tidy(features[name]) if name in known.numeric else features[name] for name in schema.categorical]
+    return pl.DataFrame(numeric + texts)
 
 
 def _rows(frame: pl.DataFrame, schema: Schema) -> Rows:

@@ -26,18 +26,23 @@ class Table:
     """The columns that are not features, each with the reason. Empty when a model's schema chose them."""
     notes: tuple[str, ...] = ()
     """What was repaired or passed over, for standard error."""
+    split_keys: np.ndarray | None = None
+    """If a column was named to split by: each row's time as a float, or its group as text."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: np.ndarray | slice) -> "Table":
         per_row = ("rows", "labels", "times", "input_index", "row_index")
+        if self.split_keys is not None:
+            return replace(replace(self, split_keys=None)[index], split_keys=self.split_keys[index])
         return replace(self, **{name: getattr(self, name)[index] for name in per_row})
 
     @staticmethod
     def concatenate(parts: Sequence["Table"]) -> "Table":
         inputs = list(dict.fromkeys(name for part in parts for name in part.inputs))
         places = [np.array([inputs.index(name) for name in part.inputs])[part.input_index] for part in parts]
+        keys = [part.split_keys for part in parts if part.split_keys is not None]
         return replace(
             parts[0],
             rows=Rows.concatenate([part.rows for part in parts]),
@@ -46,6 +51,7 @@ class Table:
             inputs=tuple(inputs),
             input_index=np.concatenate(places),
             row_index=np.concatenate([part.row_index for part in parts]),
+            split_keys=np.concatenate(keys) if len(keys) == len(parts) else None,
         )
 
     def labelled(self) -> "Table":
