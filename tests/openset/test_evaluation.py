@@ -3,8 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from sklearn import metrics
+from sklearn.metrics import average_precision_score
 
-from firstseen.openset.evaluation import Evaluation, auroc
+from firstseen.openset.evaluation import Evaluation, aupr, auroc, false_positive_rate_at, oscr, rejected_at
 
 CLASSES = ["benign", "flood", "scan"]
 
@@ -42,3 +43,23 @@ def test_figures_that_the_rows_do_not_define_are_none():
     assert summary["accuracy"] == 1
     assert summary["auroc"] is summary["unknown_detection_rate"] is summary["attack_or_not"]["f1"] is None
     assert auroc(np.array([True, False]), np.zeros(2)) == 0.5
+
+
+def test_the_open_set_areas_agree_with_their_definitions():
+    random = np.random.default_rng(0)
+    known, correct = random.random(400) < 0.7, random.random(400) < 0.8
+    novelty = np.round(random.normal(size=400) + ~known, 1)
+    assert aupr(~known, novelty) == pytest.approx(average_precision_score(~known, novelty))
+    thresholds = [-np.inf, *np.unique(novelty)]
+    accepted = [
+        [np.mean(novelty[~known] <= t), np.mean((correct & (novelty <= t))[known])] for t in thresholds
+    ]
+    assert oscr(known, correct, novelty) == pytest.approx(np.trapezoid(*np.transpose(accepted)[::-1]))
+    needed = np.quantile(novelty[~known], 0.05, method="lower")
+    assert false_positive_rate_at(0.95, ~known, novelty) == pytest.approx(np.mean(novelty[known] >= needed))
+
+
+def test_a_matched_rate_holds_for_benign_rows_too_and_is_used_up_despite_ties():
+    known, benign = np.arange(1100) < 1000, np.arange(1100) < 200
+    rejected = rejected_at(0.05, np.where(known, benign, 2), known, benign)
+    assert (rejected[benign].sum(), rejected[known].sum(), rejected[~known].sum()) == (10, 10, 100)

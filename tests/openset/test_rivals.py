@@ -67,6 +67,6 @@ def test_sparing_sure_rows_the_network_changes_no_verdict():
 
 def test_trees_of_a_large_table_grow_on_samples_and_still_name_its_classes(monkeypatch):
     rows, labels = known(300)
-    monkeypatch.setattr("firstseen.openset.methods.forest.fit.MAX_TREE_ROWS", len(rows) // 4)
+    monkeypatch.setattr("firstseen.openset.training.trees.MAX_TREE_ROWS", len(rows) // 4)
     detector, (fresh, truth) = train(rows, labels, small("default")), known(300, seed=1)
     assert np.mean(detector.judge(fresh).verdict == truth) > 0.95

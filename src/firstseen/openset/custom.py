@@ -1,4 +1,4 @@
-"""A researcher's own gate: any object with `fit(inputs, labels)` and `novelty(inputs)`."""
+"""A researcher's own gate: any object with `fit` and `novelty`, or an outlier detector."""
 
 import pkgutil
 from dataclasses import dataclass
@@ -17,11 +17,23 @@ class CustomGate:
     """The inputs that it was fitted on. Later lessons may add more."""
 
     def score(self, rows: Classified) -> np.ndarray:
-        scores = np.asarray(self.gate.novelty(rows.encoded.inputs[:, : self.width]), np.float64)
+        scores = np.asarray(self._strangeness(rows.encoded.inputs[:, : self.width]), np.float64)
         if scores.shape != rows.nearest.shape:
             name = class_path(type(self.gate))
             raise InputError(f"{name}.novelty must return one number per row, not the shape {scores.shape}")
         return scores
+
+    def _strangeness(self, inputs: np.ndarray) -> Any:
+        if has_method(self.gate, "novelty"):
+            return self.gate.novelty(inputs)
+        # PyOD's scores rise for outliers, and scikit-learn's fall.
+        if hasattr(self.gate, "decision_scores_"):
+            return self.gate.decision_function(inputs)
+        return -self.gate.score_samples(inputs)
+
+
+def has_method(gate: object, name: str) -> bool:
+    return callable(getattr(gate, name, None))
 
 
 def class_path(kind: type) -> str:
@@ -39,5 +51,11 @@ def import_gate(path: str) -> type:
 
 
 def require_gate(gate: object, name: str) -> None:
-    if not all(callable(getattr(gate, method, None)) for method in ("fit", "novelty")):
-        raise InputError(f"{name} is not a gate: it needs the methods fit and novelty")
+    kind = gate if isinstance(gate, type) else type(gate)
+    of_pyod = any(base.__module__.startswith("pyod.") for base in kind.__mro__)
+    scores = of_pyod or has_method(gate, "novelty") or has_method(kind, "score_samples")
+    if not (scores and has_method(gate, "fit")):
+        raise InputError(
+            f"{name} is not a gate: it needs the methods fit and novelty, "
+            "or to be an outlier detector of PyOD or scikit-learn"
+        )

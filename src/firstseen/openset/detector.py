@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from firstseen.errors import InputError
+from firstseen.openset.baseline import Baseline
 from firstseen.openset.binding import Binding
 from firstseen.openset.calibration import Calibration
 from firstseen.openset.encoding import Encoded, Encoder
 from firstseen.openset.fingerprints import fingerprints
 from firstseen.openset.parts import Classified, Classifier, Gate
-from firstseen.rows import UNKNOWN, Rows, Schema
+from firstseen.rows import BENIGN, UNKNOWN, Rows, Schema
 
 UNBOUND_NOVELTY = 12.0
 """The least novelty of a row that looks like an attack class on a combination that it was never taught."""
@@ -61,6 +62,11 @@ class Replay:
     """Indexes into the detector's classes."""
     groups: np.ndarray
 
+    def joined(self, other: "Replay") -> "Replay":
+        groups = np.concatenate([self.groups, other.groups + self.groups.max(initial=0) + 1])
+        rows = Rows.concatenate([self.rows, other.rows])
+        return Replay(rows, np.concatenate([self.labels, other.labels]), groups)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detector:
@@ -81,6 +87,8 @@ class Detector:
     """The fingerprints of the rows that it was trained on, if the recipe keeps them."""
     notes: dict[str, Any] = field(default_factory=dict)
     """JSON values that the caller wants saved with the model."""
+    baseline: Baseline | None = None
+    """If given, it and not the first panel says which rows are benign."""
 
     def __post_init__(self) -> None:
         require_budget(self.false_alarms)
@@ -139,8 +147,20 @@ class Detector:
             if asked.any():
                 opinion = panel.novelty(classified if asked.all() else classified[asked])
                 novelty[asked] = np.minimum(novelty[asked], opinion)
+        if self.baseline:
+            self._ask_baseline(self.baseline, rows, classified, novelty)
         novelty[~bound] += max(UNBOUND_NOVELTY, self.threshold + 1)
         return classified.probabilities, classified.nearest, novelty
+
+    def _ask_baseline(
+        self, baseline: Baseline, rows: Rows, classified: Classified, novelty: np.ndarray
+    ) -> None:
+        """A row that no panel accepts becomes benign if the baseline does. Changes the arrays in place."""
+        asked, benign = np.flatnonzero(novelty > self.threshold), self.classes.index(BENIGN)
+        novelty[asked] = np.minimum(novelty[asked], baseline.novelty(rows[asked]))
+        overruled = asked[(novelty[asked] <= self.threshold) & (classified.nearest[asked] != benign)]
+        classified.nearest[overruled] = benign
+        classified.probabilities[overruled] = np.arange(len(self.classes)) == benign
 
 
 def _for_each(work: Callable[[int], None], starts: range) -> None:

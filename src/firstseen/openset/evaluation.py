@@ -46,6 +46,38 @@ def auroc(truth: np.ndarray, scores: np.ndarray) -> float | None:
     return None if curve is None else float(np.trapezoid(curve[1], curve[0]))
 
 
+def aupr(truth: np.ndarray, scores: np.ndarray) -> float | None:
+    """Average precision: the precision at each distinct score, weighted by the recall that it adds."""
+    if (curve := roc_curve(truth, scores)) is None:
+        return None
+    false, true = curve[0][1:] * np.count_nonzero(~truth), curve[1][1:] * np.count_nonzero(truth)
+    return float(np.diff(curve[1]) @ (true / (true + false)))
+
+
+def false_positive_rate_at(recall: float, truth: np.ndarray, scores: np.ndarray) -> float | None:
+    curve = roc_curve(truth, scores)
+    return None if curve is None else float(curve[0][np.argmax(curve[1] >= recall)])
+
+
+def oscr(known: np.ndarray, correct: np.ndarray, novelty: np.ndarray) -> float | None:
+    """The area under known rows accepted and rightly named, against new rows accepted (Dhamija, 2018)."""
+    if known.all() or not known.any():
+        return None
+    named, compared = known & correct, ~known | correct
+    return (auroc(named[compared], -novelty[compared]) or 0.0) * float(named.sum() / known.sum())
+
+
+def rejected_at(rate: float, novelty: np.ndarray, known: np.ndarray, benign: np.ndarray) -> np.ndarray:
+    """The rows above the lowest threshold that rejects at most `rate` of the known and of the benign rows.
+
+    The threshold is read off these very rows, so it serves to compare methods, and not to run one.
+    """
+    # Ties are broken at random, so that a score with few values can use the whole rate too.
+    ranks = np.argsort(np.lexsort((np.random.default_rng(0).random(len(novelty)), novelty)))
+    sides = (np.sort(ranks[side]) for side in (known, known & benign) if side.any())
+    return ranks > max((side[-1 - int(rate * len(side))] for side in sides), default=-1)
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """One value per row, but for `classes`, the labels that the model knows."""
@@ -69,6 +101,9 @@ class Evaluation:
     @property
     def known(self) -> np.ndarray:
         return np.isin(self.labels, self.classes)
+
+    def rejected_at(self, rate: float) -> np.ndarray:
+        return rejected_at(rate, self.novelty, self.known, self.labels == BENIGN)
 
     def attack_or_not(self) -> dict[str, float | None]:
         """An unknown row counts as an attack."""
@@ -103,6 +138,9 @@ class Evaluation:
             "known_detection_rate": share(self.verdict[known] != UNKNOWN),
             "unknown_detection_rate": share(self.verdict[~known] == UNKNOWN),
             "auroc": auroc(~known, self.novelty),
+            "aupr": aupr(~known, self.novelty),
+            "fpr_at_95_recall": false_positive_rate_at(0.95, ~known, self.novelty),
+            "oscr": oscr(known, self.nearest == self.labels, self.novelty),
             "attack_or_not": self.attack_or_not(),
             "classes": classes,
         }

@@ -16,10 +16,15 @@ def mean_square(values: np.ndarray) -> np.ndarray:
 
 
 def score_by_node(
-    hierarchy: Hierarchy, rows: Classified, errors: Callable[[int, np.ndarray], np.ndarray], usual: np.ndarray
+    hierarchy: Hierarchy,
+    rows: Classified,
+    errors: Callable[[int, np.ndarray], np.ndarray],
+    usual: np.ndarray,
+    width: int,
 ) -> np.ndarray:
+    """`errors` reads the first `width` inputs."""
     nodes = hierarchy.route(rows.nearest, rows.encoded.path)
-    ratios, numbers = np.ones(len(nodes), np.float32), rows.encoded.numbers
+    ratios, numbers = np.ones(len(nodes), np.float32), rows.encoded.inputs[:, :width]
     for node, indexes in members(nodes):
         if node >= 0:
             ratios[indexes] = errors(node, numbers[indexes]) / usual[node]

@@ -10,7 +10,7 @@ import numpy as np
 
 from firstseen.errors import InputError
 from firstseen.openset.catalogue import FITTED_PARTS
-from firstseen.openset.custom import CustomGate, class_path
+from firstseen.openset.custom import CustomGate, class_path, has_method
 from firstseen.openset.encoding import as_text
 
 _NAMES = {path: name for name, path in FITTED_PARTS.items()}
@@ -31,6 +31,11 @@ class Packer:
         if isinstance(value, dict):
             return {"map": [self.pack(pair) for pair in value.items()]}
         if isinstance(value, CustomGate):
+            if has_method(value.gate, "get_params") and not has_method(value.gate, "novelty"):
+                raise InputError(
+                    f"cannot save the gate {class_path(type(value.gate))} in a model file, which holds no "
+                    "Python objects. In Python, pickle the OpenSetClassifier"
+                )
             state = self.pack(vars(value.gate))
             return {"custom": class_path(type(value.gate)), "state": state, "width": value.width}
         if name := _NAMES.get(class_path(type(value))):

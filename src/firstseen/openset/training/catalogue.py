@@ -14,9 +14,11 @@ PARTS: dict[str, dict[str, str]] = {
     },
     "gate": {
         "boxes": "firstseen.openset.methods.boxes.fit:BoxTrainer",
+        "decoys": "firstseen.openset.methods.decoys.fit:DecoyTrainer",
         "node-ranges": "firstseen.openset.methods.ranges.fit:NodeRangeTrainer",
         "ranges": "firstseen.openset.methods.ranges.fit:RangeTrainer",
         "rivals": "firstseen.openset.methods.forest.fit:RivalTrainer",
+        "bagged-doubt": "firstseen.openset.methods.forest.fit:BaggedDoubtTrainer",
         "tree-doubt": "firstseen.openset.methods.forest.fit:TreeDoubtTrainer",
         "doubt": "firstseen.openset.methods.doubt.fit:DoubtTrainer",
         "autoencoders": "firstseen.openset.methods.autoencoders.fit:AutoencoderTrainer",

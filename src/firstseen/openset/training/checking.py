@@ -30,6 +30,11 @@ def check_update(old: Detector, updated: Detector, held_out: Lesson) -> Check:
     if worst != lesson and before[worst] - after[worst] > MAX_LOSS + 1e-9:
         fall = f"from {before[worst]:.1%} to {after[worst]:.1%}"
         reason = f"{name} conflicts with {worst}, whose recall would fall {fall}"
+        if worst == name:
+            reason = (
+                f"these rows are too unlike the {name} that the model knows, whose recall would fall {fall}: "
+                "give them a name of their own"
+            )
         return Check(False, reason, before, after)
     if after[lesson] < LEAST_RECALL * (1 - old.false_alarms):
         rivals = Counter(nearest for nearest in updated.judge(held_out.new.rows).nearest if nearest != name)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from firstseen.errors import InputError
-from firstseen.openset.custom import CustomGate, class_path, import_gate, require_gate
+from firstseen.openset.custom import CustomGate, class_path, has_method, import_gate, require_gate
 from firstseen.openset.training.parts import Examples, GateTrainer, Run
 from firstseen.openset.training.recipes import Settings, build, without_part
 
@@ -19,8 +19,12 @@ class CustomGateTrainer:
 
     def fit(self, examples: Examples, classifier: Any, run: Run) -> CustomGate:
         gate, inputs = copy.deepcopy(self.template), examples.encoded.inputs.copy()
-        takes_labels = len(inspect.signature(gate.fit).parameters) > 1
-        gate.fit(inputs, np.array(examples.classes)[examples.labels]) if takes_labels else gate.fit(inputs)
+        if getattr(gate, "novelty", None) is False:
+            gate.novelty = True  # LocalOutlierFactor scores fresh rows only with this setting.
+        if has_method(gate, "novelty") and len(inspect.signature(gate.fit).parameters) > 1:
+            gate.fit(inputs, np.array(examples.classes)[examples.labels])
+        else:
+            gate.fit(inputs)
         return CustomGate(gate, inputs.shape[1])
 
 

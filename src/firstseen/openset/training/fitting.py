@@ -37,9 +37,11 @@ class Fitted:
         """The gates, calibrated for all the classes."""
         benign = np.array(examples.classes) == BENIGN
         apart = benign[self.nearest] & recipe.benign_apart
-        calibration = Calibration.of(
-            self.scores, benign[examples.labels[self.held_out]], apart, recipe.shares, recipe.pooled
-        )
+        is_benign = benign[examples.labels[self.held_out]]
+        if recipe.benign_apart:
+            # A benign row that is taken for an attack is a false alarm at any threshold, so it sets none.
+            is_benign &= apart
+        calibration = Calibration.of(self.scores, is_benign, apart, recipe.shares, recipe.pooled)
         return Panel(tuple(range(len(benign))), self.gates, calibration)
 
 

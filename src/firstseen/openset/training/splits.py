@@ -6,6 +6,7 @@ import numpy as np
 
 from firstseen.errors import InputError
 from firstseen.openset.fingerprints import fingerprints
+from firstseen.openset.hierarchy import members
 from firstseen.rows import Rows
 
 
@@ -26,15 +27,37 @@ def assign_folds(
     A group of mixed labels counts as its rarest. With too few groups to fill two folds, rows are dealt.
     """
     groups = np.unique(groups, return_inverse=True)[1]
-    rarity = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
-    kinds = np.full(groups.max() + 1, len(rarity))
-    np.minimum.at(kinds, groups, rarity[labels])
+    kinds = _rarest_labels(labels, groups)
     order = np.lexsort((random.random(len(kinds)), kinds))
     folds = np.empty(len(kinds), int)
     folds[order] = (np.arange(len(kinds)) - np.searchsorted(kinds[order], kinds[order])) % count
     if folds.max() == 0 and len(kinds) < len(labels):
         return assign_folds(labels, np.arange(len(labels)), count, random)
     return folds[groups]
+
+
+def set_aside(
+    labels: np.ndarray, groups: np.ndarray, share: float, random: np.random.Generator
+) -> np.ndarray:
+    """A mask of whole groups that hold about this share of each class's rows, where their sizes allow it."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(groups)
+    aside = np.zeros(len(sizes), bool)
+    for _, own in members(_rarest_labels(labels, groups)):
+        wanted = share * sizes[own].sum()
+        small = random.permutation(own[sizes[own] <= max(1.5 * wanted, sizes[own].min())])[: len(own) - 1]
+        # A group is taken while it brings the total closer to what is wanted, and the first one always.
+        count = np.count_nonzero(np.cumsum(sizes[small]) - sizes[small] / 2 < wanted)
+        aside[small[: max(count, 1)]] = True
+    return aside[groups]
+
+
+def _rarest_labels(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Per group, the rank of its rarest label."""
+    rarity = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
+    kinds = np.full(groups.max() + 1, len(rarity))
+    np.minimum.at(kinds, groups, rarity[labels])
+    return kinds
 
 
 def balanced_sampler(

@@ -7,7 +7,7 @@ import numpy as np
 from firstseen.errors import InputError
 from firstseen.openset.check import Check
 from firstseen.openset.custom import CustomGate
-from firstseen.openset.detector import Detector, Panel, Replay
+from firstseen.openset.detector import Detector, Panel
 from firstseen.openset.encoding import Encoder
 from firstseen.openset.fingerprints import fingerprints
 from firstseen.openset.parts import Classifier, Gate
@@ -25,7 +25,6 @@ LEAST_ROWS = 8
 MAX_ROWS = 10_000
 """A larger lesson is sampled."""
 CHECK_FOLDS = 4
-REFIT_MARGIN = 4
 FINE_TUNING = {"part": "distillation", "replay_weight": 0.0, "distil_weight": 0.0, "scheduled": False}
 
 
@@ -58,9 +57,22 @@ def learn(
     lesson = Lesson(whole.new[~new_out], whole.replay[~old_out])
     updated = _taught(detector, replace(recipe, update=update or recipe.update), lesson, whole.new, run)
     seen = np.union1d(detector.seen, fingerprints(rows)) if recipe.remember_rows else detector.seen
-    replay = _joined(detector.replay, choose_replay(whole.new, recipe, random))
+    replay = detector.replay.joined(choose_replay(whole.new, recipe, random))
     updated = replace(updated, replay=replay, seen=seen)
     return updated, check_update(detector, updated, Lesson(whole.new[new_out], whole.replay[old_out]))
+
+
+def relearn(detector: Detector, rows: Rows, labels: np.ndarray, *, seed: int = 0) -> Detector:
+    """One update from rows of several known classes, with no check, as the density paper makes it."""
+    recipe = configured(Recipe, detector.settings, "the model's recipe")
+    if recipe.update["part"] != "relearning" or not recipe.refit_gates:
+        raise InputError(f"the recipe {recipe.name} learns one class at a time")
+    if not len(rows):
+        return detector
+    lesson = _lesson(detector, recipe, rows, detector.classes[0], group_numbers(rows, None))
+    new = replace(lesson.new, labels=np.array([detector.classes.index(label) for label in labels]))
+    updated = _taught(detector, recipe, Lesson(new, lesson.replay), new, Run(seed))
+    return replace(updated, panels=updated.panels[:1])
 
 
 def fine_tune(
@@ -100,9 +112,10 @@ def _taught(detector: Detector, recipe: Recipe, lesson: Lesson, given: Examples,
         both = lesson.replay.joined(lesson.new)
         fitted = Fitting(teach_joined, gates, binding, recipe.folds).fit(both, run)
         first = fitted.panel(both, recipe)
-        # The refit spends the budget anew, and unevenly. Each class gets room to keep the recall that it had.
-        budget, labels = detector.false_alarms / REFIT_MARGIN, both.labels[fitted.held_out]
-        panels = (first, *(_own_panel(first, fitted, labels, c, budget, benign) for c in first.classes))
+        labels = both.labels[fitted.held_out]
+        own = _own_panel(first, fitted, labels, lesson.label, detector.false_alarms, benign)
+        # The refit spends the budget anew. The old panels stay, so that no class loses rows by that.
+        panels = (first, own, *detector.panels)
     else:
         fitting = Fitting(
             lambda new, run: teach(new, lesson.replay, run), gates, binding, min(recipe.folds, 3)
@@ -153,8 +166,3 @@ def _with_benign_on_new_values(replay: Examples, new: Examples, old_encoder: Enc
             moved = replace(copies.rows, categories=categories.astype(str))
             replay = replay.joined(replace(copies, rows=moved, encoded=replay.encoder.encode(moved)))
     return replay
-
-
-def _joined(old: Replay, new: Replay) -> Replay:
-    groups = np.concatenate([old.groups, new.groups + old.groups.max() + 1])
-    return Replay(Rows.concatenate([old.rows, new.rows]), np.concatenate([old.labels, new.labels]), groups)

@@ -21,6 +21,8 @@ class AutoencoderTrainer:
     """A node with fewer rows backs off to its parent."""
     hierarchical: bool = True
     """False gives one autoencoder per class, the paper's CS-AE baseline."""
+    categories: bool = False
+    """Reconstruct the category indicators too, and not only the numbers."""
     steps: int = 1000
     batch: int = 32
     learning_rate: float = 0.004
@@ -28,7 +30,8 @@ class AutoencoderTrainer:
     """Added to each node's usual error, so that a node of identical rows does not reject rounding."""
 
     def fit(self, examples: Examples, classifier: Any, run: Run) -> Autoencoders:
-        random, numbers = run.random(), examples.encoded.numbers
+        random = run.random()
+        numbers = examples.encoded.inputs if self.categories else examples.encoded.numbers
         depth = examples.encoded.path.shape[1] if self.hierarchical else 0
         hierarchy, node_rows = grow_hierarchy(examples, self.least_rows, depth)
         centres = np.array([numbers[rows].mean(axis=0) for rows in node_rows])

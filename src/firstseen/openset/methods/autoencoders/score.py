@@ -31,4 +31,4 @@ class Autoencoders:
         return mean_square(forward(self._networks[node], centred) - centred)
 
     def score(self, rows: Classified) -> np.ndarray:
-        return score_by_node(self.hierarchy, rows, self.errors, self.usual_errors)
+        return score_by_node(self.hierarchy, rows, self.errors, self.usual_errors, self.centres.shape[1])

@@ -63,7 +63,12 @@ class CascadeTrainer:
     def _network(self, examples: Examples, outputs: list[int], run: Run, name: str) -> Layers:
         """Every network trains with an output for each class, so one compilation serves them all."""
         trainer = MlpTrainer(
-            self.hidden, self.epochs, self.least_steps, learning_rate=self.learning_rate, balance=0.0
+            self.hidden,
+            self.epochs,
+            self.least_steps,
+            learning_rate=self.learning_rate,
+            weight_decay=0.0,
+            balance=0.0,
         )
         *layers, (weights, biases) = trainer.fit(
             examples, replace(run, stage=f" of {name}{run.stage}")

@@ -7,16 +7,15 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from firstseen.errors import InputError
+from firstseen.openset.fingerprints import fingerprints
 from firstseen.openset.methods.forest.rivals import Rivals
-from firstseen.openset.methods.forest.score import SURE, Forest, TreeDoubt, Voters
+from firstseen.openset.methods.forest.score import SURE, BaggedDoubt, Forest, TreeDoubt, Voters
 from firstseen.openset.training.parts import Examples, Lesson, Run
 from firstseen.openset.training.recipes import Settings, build
 from firstseen.openset.training.splits import balanced_sampler
-from firstseen.openset.training.trees import voters_of
+from firstseen.openset.training.trees import growing_options, voters_of
 from firstseen.openset.trees import tree_columns
 
-MAX_TREE_ROWS = 200_000
-"""In a larger table each tree draws a sample of its own, since a tree costs more than linear time."""
 MAX_PAIRS = 3000
 
 
@@ -33,7 +32,7 @@ class _Trees:
 
     def _voters(self, columns: np.ndarray, labels: np.ndarray, class_count: int, run: Run) -> Voters:
         weights = np.bincount(labels)[labels] ** -float(self.balance)
-        shared = {"criterion": "entropy", **_growing(columns, run)}
+        shared = {"criterion": "entropy", **growing_options(columns, run)}
         forests = (
             RandomForestClassifier(self.random_trees, max_features=0.2, **shared),
             ExtraTreesClassifier(self.extra_trees, max_features=0.4, **shared),
@@ -91,6 +90,23 @@ class TreeDoubtTrainer:
 
 
 @dataclass(frozen=True)
+class BaggedDoubtTrainer:
+    trees: int = 30
+    least: float = 0.05
+    """A lower score, which is one stray vote, is never held against a row."""
+
+    def fit(self, examples: Examples, classifier: Any, run: Run) -> BaggedDoubt:
+        # A row with many duplicates would be in every bag.
+        distinct = np.unique(fingerprints(examples.rows), return_index=True)[1]
+        columns = tree_columns(examples.encoded)[distinct]
+        run.report("Growing bagged trees", 0, 1)
+        forest = RandomForestClassifier(self.trees, **growing_options(columns, run) | {"bootstrap": True})
+        trees = [member.tree_ for member in forest.fit(columns, examples.labels[distinct]).estimators_]
+        run.report("Growing bagged trees", 1, 1)
+        return BaggedDoubt(voters_of(trees, np.ones(len(examples.classes)), forest.classes_), self.least)
+
+
+@dataclass(frozen=True)
 class RivalTrainer:
     trees: int = 30
     between: float = 0.5
@@ -122,16 +138,12 @@ class _LessonRivals:
 
 def _random_voters(count: int, columns: np.ndarray, labels: np.ndarray, class_count: int, run: Run) -> Voters:
     run.report("Growing random trees", 0, 1)
-    forest = ExtraTreesClassifier(count, max_features=min(4, columns.shape[1]), **_growing(columns, run))
+    forest = ExtraTreesClassifier(
+        count, max_features=min(4, columns.shape[1]), **growing_options(columns, run)
+    )
     trees = [member.tree_ for member in forest.fit(columns, labels).estimators_]
     run.report("Growing random trees", 1, 1)
     return voters_of(trees, np.ones(class_count), forest.classes_)
-
-
-def _growing(columns: np.ndarray, run: Run) -> dict[str, Any]:
-    sampled = len(columns) > MAX_TREE_ROWS
-    most = MAX_TREE_ROWS if sampled else None
-    return {"bootstrap": sampled, "max_samples": most, "n_jobs": -1, "random_state": run.seed}
 
 
 def _lessons_of(classifier: Any) -> int:

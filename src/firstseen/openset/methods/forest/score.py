@@ -74,6 +74,20 @@ class TreeDoubt:
         return np.maximum(np.sqrt(votes[:, 0] * (2 / 3) + votes[:, 1] / 3).sum(axis=1), self.least)
 
 
+@dataclass(frozen=True)
+class BaggedDoubt:
+    """The share of a bagged forest's votes that its likeliest class does not get.
+
+    Trees that each saw other rows disagree on a row that is a little like several classes.
+    """
+
+    voters: Voters
+    least: float
+
+    def score(self, rows: Classified) -> np.ndarray:
+        return np.maximum(1 - self.voters.shares(tree_columns(rows.encoded)).max(axis=1), self.least)
+
+
 def stray_votes(random_votes: np.ndarray, lessons: int, rows: Classified) -> np.ndarray:
     """(rows, 2, classes): the votes against the nearest class, by random trees and by the classifier."""
     votes = np.zeros((len(rows.nearest), 2, rows.probabilities.shape[1]), np.float32)

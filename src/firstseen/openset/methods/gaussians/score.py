@@ -22,4 +22,4 @@ class Gaussians:
         return mean_square((numbers - self.centres[node]) @ self.whiteners[node])
 
     def score(self, rows: Classified) -> np.ndarray:
-        return score_by_node(self.hierarchy, rows, self.errors, self.usual_errors)
+        return score_by_node(self.hierarchy, rows, self.errors, self.usual_errors, self.centres.shape[1])

@@ -33,6 +33,9 @@ class Distillation:
     temperature_rise: float = 0.1
     scheduled: bool = True
     """False holds the weights and the temperature still: plain LwF with replay."""
+    distil_new_rows: bool = False
+    """Distil the old classes' outputs on the lesson's rows as well as on replay rows, as the paper does.
+    Otherwise only replay rows are distilled, with a teacher that gives the new class no probability."""
     activated_inputs: int = 10
     """How many of the inputs that best separate the lesson are switched on, if they were not."""
     added_units: int = 0
@@ -50,9 +53,12 @@ class Distillation:
             raise InputError("distillation and fine-tuning update a network, and this classifier is not one")
         random, new, replay = run.random(), lesson.new.encoded.inputs, lesson.replay.encoded.inputs
         network = classifier.grown(new.shape[1], len(lesson.new.classes))
-        taught = np.array(network.logits(network.weights, replay))
+        shown = np.concatenate([replay, new]) if self.distil_new_rows else replay
+        taught = np.array(network.logits(network.weights, shown))
+        left_out = np.zeros(taught.shape[1], np.float32)
         if lesson.label not in lesson.replay.labels:
             taught[:, lesson.label] = ABSENT_LOGIT
+            left_out[lesson.label] = ABSENT_LOGIT if self.distil_new_rows else 0
         trainable = None
         if isinstance(network, Mlp):
             network, trainable = self._prepare(network, lesson, random)
@@ -63,7 +69,9 @@ class Distillation:
             fresh = random.integers(len(new), size=(len(steps), max(self.batch // 4, 1)))
             weights = self.schedule(steps // self.steps_per_epoch).astype(np.float32)
             labels = np.full(fresh.shape, lesson.label, np.int32), lesson.replay.labels[old].astype(np.int32)
-            return np.concatenate([new[fresh], replay[old]], axis=1), *labels, taught[old], weights
+            distilled = np.concatenate([len(replay) + fresh, old], axis=1) if self.distil_new_rows else old
+            teacher = taught[distilled], np.tile(left_out, (len(steps), 1))
+            return np.concatenate([new[fresh], replay[old]], axis=1), *labels, teacher, weights
 
         descent = Descent("Learning", self.epochs * self.steps_per_epoch, self.learning_rate)
         weights = descent.minimise(_loss_of(network.logits), network.weights, draw, run, trainable)
@@ -98,10 +106,13 @@ def _with_new_units(layers: Any, count: int, label: int, random: np.random.Gener
 @cache
 def _loss_of(logits_of: Callable[[Any, Any], Any]) -> Loss:
     def loss(weights: Any, batch: Any) -> Any:
-        inputs, new_labels, old_labels, taught, (replay_weight, distil_weight, temperature) = batch
+        inputs, new_labels, old_labels, (taught, left_out), (replay_weight, distil_weight, temperature) = (
+            batch
+        )
         logits = logits_of(weights, inputs)
         new, old = logits[: len(new_labels)], logits[len(new_labels) :]
-        teacher, student = jax.nn.log_softmax(taught / temperature), jax.nn.log_softmax(old / temperature)
+        teacher = jax.nn.log_softmax(taught / temperature)
+        student = jax.nn.log_softmax((logits[-len(taught) :] + left_out) / temperature)
         distilled = temperature**2 * (jax.numpy.exp(teacher) * (teacher - student)).sum(axis=1).mean()
         rehearsed = cross_entropy(old, old_labels)
         return cross_entropy(new, new_labels) + replay_weight * rehearsed + distil_weight * distilled

@@ -1,0 +1,1 @@
+"""The decoy gate: trees that tell real rows from made-up ones."""
