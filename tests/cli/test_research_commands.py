@@ -8,6 +8,7 @@ import pytest
 
 from firstseen.cli.app import run
 from firstseen.openset.training import train as training
+from firstseen.studies.peers import PEERS
 
 MARKUP = "<script>flood"
 
@@ -99,7 +100,12 @@ def test_compare_withholds_discovers_and_learns(tmp_path):
         return list(csv.DictReader((out / name).read_text().splitlines()))
 
     metrics = {(line["method"], line["stage"]): line for line in read("metrics.csv")}
-    assert {method for method, _ in metrics} == {"default", "forest", "fine-tuning", "retraining"}
+    assert {method for method, _ in metrics} == {"default", "forest", "fine-tuning", "retraining", *PEERS}
+    for peer in ("mahalanobis", "nearest-neighbour"):
+        figures = [
+            metrics[peer, "0"][name] for name in ("matched_detection_rate", "aupr", "fpr_at_95_recall")
+        ]
+        assert list(map(float, figures)) == [1, 1, 0]
     before, after = metrics["default", "0"], metrics["default", "1"]
     assert float(before["unknown_detection_rate"]) == float(after["withheld_recall"]) == 1
     assert float(after["forgetting"]) == 0
@@ -109,3 +115,12 @@ def test_compare_withholds_discovers_and_learns(tmp_path):
     assert len(read(after["scores"])) == 2 * sum(line["role"] == "test" for line in split)
     assert list(json.loads((out / "manifest.json").read_text())["data"]["input"]["files_sha256"]) == [table]
     assert not (tmp_path / "workspace").exists()
+
+
+def test_evaluate_names_the_column_that_causes_the_rejections(training_words, tmp_path, capsys):
+    run(training_words)
+    shifted = tmp_path / "shifted.csv"
+    rows = np.random.default_rng(1).uniform(10, 20, (100, 4)) + np.array([1000, 0, 0, 1e6])
+    shifted.write_text("a,b,c,d,truth\n" + "".join(",".join(map(str, row)) + ",fine\n" for row in rows))
+    assert evaluated(capsys, shifted)["rejecting_column"] == "d"
+    assert evaluated(capsys, training_words[1])["rejecting_column"] is None

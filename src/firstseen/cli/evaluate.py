@@ -44,6 +44,7 @@ def evaluate(
     report
         Also write an offline page with the confusion matrix, score histograms and ROC curve.
     """
+    from firstseen.openset.blame import blamed_column
     from firstseen.openset.evaluation import Evaluation
     from firstseen.outputs.evaluation import evaluation_charts, summary_grids
     from firstseen.outputs.figures import write_page
@@ -53,6 +54,10 @@ def evaluate(
     name, detector, table = _model_and_table(inputs, model, workspace, label_column, benign_label)
     evaluation = Evaluation.of(detector.classes, table.labels, detector.judge(table.rows))
     summary = {"model": name, "schema": detector.schema.name} | _summary(detector, table, evaluation)
+    # Rejecting a label that the model does not know is no fault, so known rows are asked if there are any.
+    asked = evaluation.known | ~evaluation.known.any()
+    blame = blamed_column(detector, table.rows[asked], evaluation.verdict[asked])
+    summary["rejecting_column"] = blame and blame.column
     seen = summary["rows_in_training"]
     overlap = "The model does not record its rows" if seen is None else f"{seen:,} also occurred in training"
     headline = (
@@ -67,6 +72,8 @@ def evaluate(
     else:
         print_grids(summary_grids(summary))
         say(headline)
+    if blame:
+        note(str(blame), "yellow")
 
 
 def _model_and_table(
@@ -76,10 +83,10 @@ def _model_and_table(
     label_column: str | None,
     benign_label: str | None,
 ) -> tuple[str, "Detector", "Table"]:
+    from firstseen.app.table_baseline import choices_of
     from firstseen.app.workspace import Workspace
     from firstseen.cli.reporting import announce
     from firstseen.openset.file import load
-    from firstseen.sources.tables.columns import Choices
     from firstseen.sources.tables.read import read_into
 
     store = None
@@ -89,14 +96,7 @@ def _model_and_table(
         with Workspace(workspace) as store:
             active = map(store.models.active, store.models.schemas()[1:])  # The first is for traffic.
             models = [(str(version), detector) for version, detector in active]
-    choices = {
-        detector.schema: Choices(
-            label_column or detector.notes.get("label_column"),
-            benign_label or detector.notes.get("benign_label"),
-            classes=detector.classes,
-        )
-        for _, detector in models
-    }
+    choices = {detector.schema: choices_of(detector, label_column, benign_label) for _, detector in models}
     table = read_into(inputs, choices).labelled()
     name, detector = models[list(choices).index(table.rows.schema)]
     announce(store, name)

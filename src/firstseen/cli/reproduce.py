@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from firstseen.cli.cluster_option import ClusterOption, spreading
+from firstseen.cli.options import Flag
 from firstseen.cli.table_options import Seeds, require_writable, showing_stages
+from firstseen.errors import InputError
 from firstseen.outputs.terminal import note, paragraph, say
 
 
@@ -17,6 +19,7 @@ def reproduce(
     *,
     data: Annotated[Path, Parameter(metavar="DIR")],
     seeds: Seeds = 3,
+    full_length: Flag = False,
     report: Annotated[Path | None, Parameter(metavar="FILE.html")] = None,
     cluster: ClusterOption = None,
 ) -> None:
@@ -32,6 +35,8 @@ def reproduce(
         A paper, by its recipe, or default for that recipe on every task.
     data
         A folder that holds the public data sets, at any depth.
+    full_length
+        For sgan and cascade: train for as many epochs as the paper, which calls for a GPU.
     report
         Also write an offline page. For density it has the histograms and radar charts.
     """
@@ -39,9 +44,12 @@ def reproduce(
     from firstseen.outputs.grids import print_grids
     from firstseen.studies.study import HOW_JUDGED, HOW_TO_READ
 
+    if full_length and study not in ("sgan", "cascade"):
+        raise InputError("--full-length is for sgan and cascade, whose papers give their epochs")
+    length = {"full_length": True} if full_length else {}
     require_writable([], report)
     data = data.absolute()  # Workers run in folders of their own.
-    chosen = import_module(f"firstseen.studies.{study}").study(data, seeds)
+    chosen = import_module(f"firstseen.studies.{study}").study(data, seeds, **length)
     with showing_stages("Reproducing") as show, spreading(cluster, show, data) as spread:
         findings = chosen.run(spread)
     figures = chosen.figures(findings)

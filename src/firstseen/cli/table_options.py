@@ -29,6 +29,12 @@ Keep = Annotated[
         metavar="COLUMN", help="A column to use although it would be dropped, such as a port. May repeat."
     ),
 ]
+Category = Annotated[
+    list[str] | None,
+    Parameter(
+        metavar="COLUMN", help="A column whose values are names, even if they are numbers. May repeat."
+    ),
+]
 FalseAlarms = Annotated[
     float,
     Parameter(

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 from firstseen.cli.options import Inputs, WorkspaceOption
 from firstseen.cli.table_options import (
     BenignLabel,
+    Category,
     FalseAlarms,
     Ignore,
     Keep,
@@ -37,6 +38,7 @@ def train(
     benign_label: BenignLabel = None,
     ignore: Ignore = None,
     keep: Keep = None,
+    category: Category = None,
     family: Annotated[list[str] | None, Parameter(metavar="NAME=LABEL,LABEL")] = None,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -67,7 +69,9 @@ def train(
 
     require_writable(inputs, output)
     chosen = load_recipe(recipe)
-    choices = Choices(label_column, benign_label, tuple(ignore or ()), tuple(keep or ()))
+    choices = Choices(
+        label_column, benign_label, tuple(ignore or ()), tuple(keep or ()), categories=tuple(category or ())
+    )
     table = read_tables(inputs, choices).for_training()
     describe_table(table)
     if family:

@@ -18,6 +18,9 @@ _OVERALL = {
     "known_detection_rate": "Known detection rate",
     "unknown_detection_rate": "Unknown detection rate",
     "auroc": "AUROC of novelty",
+    "aupr": "AUPR of novelty",
+    "fpr_at_95_recall": "Known rows rejected at 95% recall",
+    "oscr": "OSCR",
 }
 _BINARY = {
     "accuracy": "Accuracy",

@@ -9,7 +9,7 @@ import numpy as np
 from firstseen.openset.training.recipes import Recipe, load_recipe
 from firstseen.rows import BENIGN
 from firstseen.sources.tables.table import Table
-from firstseen.studies.datasets import kdd_test, kdd_train, split
+from firstseen.studies.datasets import kdd_test, kdd_train, split_rows, with_and_without_duplicates
 from firstseen.studies.methods import DEFAULT, FOREST, evaluate, fit
 from firstseen.studies.study import Findings, Sheet, Study
 
@@ -29,25 +29,31 @@ CLASSES = Sheet(
 )
 
 
-def study(folder: Path, seeds: int) -> Study:
+def study(folder: Path, seeds: int, full_length: bool = False) -> Study:
+    """With `full_length` the networks train as long as the paper's, which calls for a GPU."""
     methods = (*_MODELS, DEFAULT, FOREST)
     return Study(
         "A cascaded approach with data augmentation",
         "NSL-KDD (Tavallaee and others, 2009): KDDTrain+ and KDDTest+ together, with a fifth of each class "
-        "held out and no row on both sides. `cascade` is the paper's model 4.",
+        "held out. `cascade` is the paper's model 4.",
         [CLASSES],
-        [partial(forty_classes, method, folder, seed) for method in methods for seed in range(seeds)],
+        [
+            partial(forty_classes, method, folder, seed, full_length)
+            for method in methods
+            for seed in range(seeds)
+        ],
     )
 
 
-def forty_classes(method: str, folder: Path, seed: int) -> Findings:
-    known, test = split(Table.concatenate([kdd_train(folder), kdd_test(folder)]), 5, seed)
-    scored = evaluate(fit(_variant(method) if method in _MODELS else method, known, seed), test)
+def forty_classes(method: str, folder: Path, seed: int, full_length: bool = False) -> Findings:
+    known, test = split_rows(Table.concatenate([kdd_train(folder), kdd_test(folder)]), 5, seed)
+    scored = evaluate(fit(_variant(method, full_length) if method in _MODELS else method, known, seed), test)
     summary, attack, called_attack = scored.summary(), test.labels != BENIGN, scored.nearest != BENIGN
     classes = summary["classes"].values()
-    findings = Findings()
+    findings, unseen = Findings(), with_and_without_duplicates(test, known)["duplicates removed"]
     figures = {
         "accuracy": (scored.nearest == test.labels).mean(),
+        "accuracy, duplicates removed": (scored.nearest == test.labels)[unseen].mean(),
         "weighted F1": np.average([c["f1"] or 0.0 for c in classes], weights=[c["rows"] for c in classes]),
         "macro F1": summary["macro_f1"],
         "attacks called normal": (attack & ~called_attack).sum(),
@@ -58,9 +64,11 @@ def forty_classes(method: str, folder: Path, seed: int) -> Findings:
     return findings
 
 
-def _variant(model: str) -> Recipe:
+def _variant(model: str, full_length: bool) -> Recipe:
     """With every label a family of its own, the cascade is a single network."""
     recipe = load_recipe("cascade")
+    if full_length:
+        recipe = replace(recipe, classifier=recipe.classifier | {"epochs": 500, "learning_rate": 0.001})
     if model.startswith("single"):
         recipe = replace(recipe, classifier=recipe.classifier | {"families": {}})
     return replace(recipe, oversampler={}) if model in ("single", "cascade, plain") else recipe

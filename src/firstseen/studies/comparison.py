@@ -1,5 +1,6 @@
 """Withholds labels, then has each method meet and learn them in turn."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,11 +16,13 @@ from firstseen.rows import BENIGN
 from firstseen.sources.tables.labels import spelling
 from firstseen.sources.tables.table import Table
 from firstseen.studies.analyst import flagged, lessons_from, name_candidates
-from firstseen.studies.datasets import only, split, without
+from firstseen.studies.datasets import only, split, split_by_time, without
 from firstseen.studies.methods import FOREST, Model, evaluate, fit, fit_recipe
+from firstseen.studies.peers import PEERS, evaluate_peers
 
 FINE_TUNING, RETRAINING = "fine-tuning", "retraining"
 BASELINES = (FOREST, FINE_TUNING, RETRAINING)
+LEAST_ROWS_TO_WARN_OF = 20
 
 
 @dataclass(frozen=True)
@@ -67,20 +70,47 @@ class Comparison:
 
     @property
     def methods(self) -> list[str]:
-        return [*(recipe.name for recipe in self.recipes), *BASELINES]
+        return [*(recipe.name for recipe in self.recipes), *BASELINES, *PEERS]
 
-    def jobs(self) -> list[Callable[[], Outcome]]:
+    def jobs(self) -> list[Callable[[], list[Outcome]]]:
         cases = [(withheld, seed) for withheld in self.withheld for seed in range(self.seeds)]
-        return [partial(self.run, method, *case) for case in cases for method in self.methods]
+        runs = [partial(self.run, method) for method in self.methods if method not in PEERS]
+        return [partial(run, *case) for case in cases for run in (*runs, self.run_peers)]
+
+    def warnings(self) -> list[str]:
+        """Names each label of which far more or less than a fifth is scored, with any seed."""
+        if self.test is not None:
+            return []
+        totals, found = Counter(self.table.labels.tolist()), {}
+        cause = (
+            "its rows are mostly duplicates" if self.table.split_keys is None else "few rows can be split off"
+        )
+        for seed in range(self.seeds):
+            scored = Counter(self._pool_and_test(seed)[1].labels.tolist())
+            for label, total in totals.items():
+                if total >= LEAST_ROWS_TO_WARN_OF and not 0.1 <= scored[label] / total <= 0.4:
+                    found[label] = (
+                        f"{scored[label]:,} of the {total:,} rows of {label} are scored, and not a fifth: "
+                        f"{cause}. Its figures say little."
+                    )
+        return list(found.values())
+
+    def _pool_and_test(self, seed: int) -> tuple[Table, Table]:
+        keys = self.table.split_keys
+        if self.test is not None:
+            return self.table, self.test
+        if keys is not None and keys.dtype.kind == "f":
+            return split_by_time(self.table, 5, keys)
+        return split(self.table, 5, seed, keys)
 
     def split(self, withheld: tuple[str, ...], seed: int) -> Split:
-        pool, test = split(self.table, 5, seed) if self.test is None else (self.table, self.test)
+        pool, test = self._pool_and_test(seed)
         if not len(test):
-            raise InputError("there are too few distinct rows of each label to hold any out")
+            raise InputError("there are too few distinct rows, times or groups of each label to hold any out")
         train, fresh = split(without(pool, *withheld), 10, seed)
         return Split(train, Table.concatenate([fresh, only(pool, *withheld)]), test)
 
-    def run(self, method: str, withheld: tuple[str, ...], seed: int) -> Outcome:
+    def run(self, method: str, withheld: tuple[str, ...], seed: int) -> list[Outcome]:
         parts = self.split(withheld, seed)
         protocol = {FOREST: self._retrain, RETRAINING: self._retrain, FINE_TUNING: self._fine_tune}
         steps = protocol.get(method, self._discover_and_learn)(method, parts, withheld, seed)
@@ -88,7 +118,13 @@ class Comparison:
             Stage(label, evaluate(model, parts.test), **facts)
             for label, (model, facts) in zip((None, *withheld), steps, strict=True)
         ]
-        return Outcome(method, withheld, seed, stages)
+        return [Outcome(method, withheld, seed, stages)]
+
+    def run_peers(self, withheld: tuple[str, ...], seed: int) -> list[Outcome]:
+        """They only detect, so each has one stage."""
+        parts = self.split(withheld, seed)
+        scored = evaluate_peers(parts.train, parts.test, seed, self.false_alarms)
+        return [Outcome(name, withheld, seed, [Stage(None, scored[name])]) for name in PEERS]
 
     def _discover_and_learn(
         self, method: str, parts: Split, withheld: tuple[str, ...], seed: int

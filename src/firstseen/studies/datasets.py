@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from firstseen.errors import InputError
-from firstseen.openset.training.splits import assign_folds, group_numbers
+from firstseen.openset.fingerprints import fingerprints
+from firstseen.openset.hierarchy import members
+from firstseen.openset.training.splits import group_numbers, set_aside
 from firstseen.rows import BENIGN
 from firstseen.sources.tables.columns import Choices
 from firstseen.sources.tables.read import read_tables
@@ -59,13 +61,32 @@ def _read(paths: tuple[Path, ...]) -> Table:
     return read_tables(paths, Choices(one_in=one_in)).labelled()
 
 
-def split(table: Table, parts: int, seed: int) -> tuple[Table, Table]:
-    """The rest, and one part in `parts` of each label. Equal rows stay on one side."""
+def split(table: Table, parts: int, seed: int, groups: np.ndarray | None = None) -> tuple[Table, Table]:
+    """The rest, and one row in `parts` of each label. A group, or else equal rows, stay on one side."""
     labels = np.unique(table.labels, return_inverse=True)[1]
     # Training calibrates on a split of its own, which must not repeat this one's draws.
     random = np.random.default_rng([seed, parts, len(table)])
-    aside = assign_folds(labels, group_numbers(table.rows, None), parts, random) == 1
+    aside = set_aside(labels, group_numbers(table.rows, groups), 1 / parts, random)
     return table[~aside], table[aside]
+
+
+def split_rows(table: Table, parts: int, seed: int) -> tuple[Table, Table]:
+    """As most papers split: equal rows may fall on both sides."""
+    return split(table, parts, seed, np.arange(len(table)))
+
+
+def split_by_time(table: Table, parts: int, times: np.ndarray) -> tuple[Table, Table]:
+    """The rest, and the latest one row in `parts` of each label. Rows of one time stay on one side."""
+    aside = np.zeros(len(table), bool)
+    for _, own in members(np.unique(table.labels, return_inverse=True)[1]):
+        aside[own] = times[own] > np.quantile(times[own], 1 - 1 / parts, method="lower")
+    return table[~aside], table[aside]
+
+
+def with_and_without_duplicates(test: Table, trained: Table) -> dict[str, np.ndarray]:
+    """Two masks of the test rows: those that equal no training row, and all."""
+    repeated = np.isin(fingerprints(test.rows), fingerprints(trained.rows))
+    return {"duplicates removed": ~repeated, "duplicates kept": np.ones(len(test), bool)}
 
 
 def only(table: Table, *labels: str) -> Table:

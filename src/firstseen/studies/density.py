@@ -2,13 +2,14 @@
 
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from firstseen.openset.detector import Detector
 from firstseen.openset.evaluation import binary_scores, share
 from firstseen.openset.explanation import density_gate
-from firstseen.openset.training.update import learn
+from firstseen.openset.training.update import learn, relearn
 from firstseen.outputs.figures import Figure, Radar, histograms
 from firstseen.rows import BENIGN, UNKNOWN
 from firstseen.sources.tables.table import Table
@@ -19,7 +20,6 @@ from firstseen.studies.study import Findings, Sheet, Study
 
 RECIPE = "density"
 MAX_CANDIDATES = 20
-MAX_ROUNDS = 3
 MAX_ROWS = 20_000
 
 _SPOKES = {"accuracy": "accuracy", "precision": "precision", "recall": "recall", "f1": "F1"}
@@ -48,9 +48,11 @@ NEAREST = Sheet(
     "rows that were labelled. Over 99.9% of the rows of its LDAP set are attacks. The last column shows "
     "what the rows allow: a forest that is given the label of every row of the first half, flagged or not.",
 )
-VERDICTS = Sheet("F1 after learning, with unknown counted as an attack")
+VERDICTS = Sheet("F1 of the verdicts after learning, with unknown counted as an attack")
 EFFORT = Sheet("What was labelled: rows, or for `default` candidates")
-REFUSED = Sheet("Lessons that failed their check", "`default` goes without them. The paper has no check.")
+REFUSED = Sheet(
+    "Lessons that failed their check", "`default` goes without them. The paper's update has no check."
+)
 FORGETTING = Sheet("F1 on held-out rows of Wednesday by the nearest class, after learning")
 
 
@@ -59,10 +61,11 @@ def study(folder: Path, seeds: int) -> Study:
         "Unknown DDoS attack detection with sliced iterative normalizing flows",
         "CICIDS2017 and CICDDoS2019 (Sharafaldin and others, 2018 and 2019), or the samples of them in the "
         f"folder, at a budget of 0.01. Each later set, cut to {MAX_ROWS:,} rows, meets Wednesday's model. "
-        "Of one half, only the rows called unknown are labelled and learned. The other half, which shares "
-        f"no row with it, is scored. `{RECIPE}` and the forest get a label for every such row, and the "
-        f"forest is trained again. `default` gets a name for at most {MAX_CANDIDATES} candidates.",
-        [HOME, FRIDAY, OUTLIERS, NEAREST, VERDICTS, BENIGN_FLAGGED, EFFORT, REFUSED, FORGETTING],
+        "Of one half, only the rows called unknown are labelled and learned, in one round. The other half, "
+        f"which shares no row with it, is scored. `{RECIPE}` and the forest get a label for every such row, "
+        "and the forest is trained again. "
+        f"`default` gets a name for at most {MAX_CANDIDATES} candidates.",
+        [HOME, FRIDAY, OUTLIERS, VERDICTS, NEAREST, BENIGN_FLAGGED, EFFORT, REFUSED, FORGETTING],
         [
             partial(transfer, method, folder, seed)
             for method in (RECIPE, DEFAULT, FOREST)
@@ -81,7 +84,7 @@ def transfer(method: str, folder: Path, seed: int) -> Findings:
     findings.add(HOME, method, _nearest_scores(model, home))
     for name, table in later.items():
         met, test = split(binary(table), 2, seed)
-        updated, labelled, refused = (learn_candidates if method == DEFAULT else _learn_outliers)(
+        updated, labelled, refused = (_learn_candidates if method == DEFAULT else _learn_outliers)(
             model, known, met, seed
         )
         findings.add(EFFORT, method, {name: labelled})
@@ -98,30 +101,22 @@ def transfer(method: str, folder: Path, seed: int) -> Findings:
 
 def _learn_outliers(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
     outliers = flagged(model, met)
-    if not isinstance(model, Detector):
-        return fit(FOREST, Table.concatenate([known, outliers]), seed), len(outliers), None
-    refused = 0
-    for name in np.unique(outliers.labels).tolist():
-        model, check = learn(model, only(outliers, name).rows, name, seed=seed)
-        refused += not check.passed
-    return model, len(outliers), refused
+    if isinstance(model, Detector):
+        return relearn(model, outliers.rows, outliers.labels, seed=seed), len(outliers), None
+    return fit(FOREST, Table.concatenate([known, outliers]), seed), len(outliers), None
 
 
-def learn_candidates(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
-    """As an analyst would: the largest candidates first, and then those of what is still unknown."""
-    named = refused = 0
-    for rounds_left in range(MAX_ROUNDS, 0, -1):
-        if not isinstance(model, Detector):
-            break
-        candidates = name_candidates(model, flagged(model, met))
-        candidates = candidates[: -(-(MAX_CANDIDATES - named) // min(rounds_left, 2))]
-        named, before = named + len(candidates), model
-        for name, lesson in lessons_from(candidates).items():
-            updated, check = learn(model, lesson.rows, name, seed=seed)
-            model, refused = updated if check.passed else model, refused + (not check.passed)
-        if model is before:
-            break
-    return model, named, refused
+def _learn_candidates(model: Model, known: Table, met: Table, seed: int) -> tuple[Model, int, int | None]:
+    """As an analyst would: the largest candidates are named, and a lesson that fails its check is dropped."""
+    detector = cast(Detector, model)
+    candidates, refused = name_candidates(detector, flagged(detector, met))[:MAX_CANDIDATES], 0
+    for name, lesson in lessons_from(candidates).items():
+        updated, check = learn(detector, lesson.rows, name, seed=seed)
+        if check.passed:
+            detector = updated
+        else:
+            refused += 1
+    return detector, len(candidates), refused
 
 
 def _nearest_scores(model: Model, table: Table) -> dict[str, float | None]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import platform
 from importlib.metadata import version
+from itertools import chain
 from operator import call
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,15 @@ from firstseen.studies.comparison import Comparison, Outcome
 from firstseen.studies.study import HOW_TO_READ, Findings, Map, Sheet, Study
 
 _PACKAGES = ("firstseen", "numpy", "scipy", "jax", "optax", "scikit-learn", "polars")
-_BEFORE = {"known_detection_rate": "known kept", "unknown_detection_rate": "unknown found", "auroc": "AUROC"}
+_BEFORE = {
+    "known_detection_rate": "known kept",
+    "unknown_detection_rate": "unknown found",
+    "matched_detection_rate": "found at the matched rate",
+    "auroc": "AUROC",
+    "aupr": "AUPR",
+    "fpr_at_95_recall": "false positives at 95% recall",
+    "oscr": "OSCR",
+}
 _AFTER = {
     "accuracy": "accuracy",
     "macro_f1": "macro F1",
@@ -31,7 +40,9 @@ _AFTER = {
 }
 _INTRODUCTION = (
     "A recipe learns only the rows that it flags and clusters. The forest, fine-tuning and retraining are "
-    "given every row of a withheld label. Forgetting is the mean recall lost by the classes known at first."
+    "given every row of a withheld label. Forgetting is the mean recall lost by the classes known at first. "
+    "For the matched rate, each method's threshold is read off the scored rows, so that it rejects the "
+    "budget's share of the known or of the benign ones, whichever comes first."
 )
 
 
@@ -48,8 +59,8 @@ def record_comparison(comparison: Comparison, folder: Path, spread: Map = map) -
     sheets = {withheld: Sheet(f"Withheld: {', '.join(withheld)}") for withheld in comparison.withheld}
     metrics: list[dict[str, Any]] = []
     findings = []
-    for outcome in spread(call, comparison.jobs()):
-        lines = _metrics(outcome)
+    for outcome in chain.from_iterable(spread(call, comparison.jobs())):
+        lines = _metrics(outcome, comparison.false_alarms)
         files = _write_rows(comparison, outcome, folder)
         metrics += [line | files for line in lines]
         write_csv(folder / "metrics.csv", pl.DataFrame(metrics, infer_schema_length=None).to_dict())
@@ -59,7 +70,7 @@ def record_comparison(comparison: Comparison, folder: Path, spread: Map = map) -
     return study.figures(findings)
 
 
-def _metrics(outcome: Outcome) -> list[dict[str, Any]]:
+def _metrics(outcome: Outcome, false_alarms: float) -> list[dict[str, Any]]:
     def recalls(stage: int, labels: Any) -> np.ndarray:
         scored = outcome.stages[stage].evaluation
         return np.array([(scored.nearest[scored.labels == label] == label).mean() for label in labels])
@@ -69,6 +80,7 @@ def _metrics(outcome: Outcome) -> list[dict[str, Any]]:
     lines = []
     for number, stage in enumerate(outcome.stages):
         summary, lost = stage.evaluation.summary(), recalls(0, old) - recalls(number, old)
+        matched = stage.evaluation.rejected_at(false_alarms)
         lines.append(
             {
                 "method": outcome.method,
@@ -78,6 +90,7 @@ def _metrics(outcome: Outcome) -> list[dict[str, Any]]:
                 **{name: value for name, value in vars(stage).items() if name != "evaluation"},
                 **{name: value for name, value in summary.items() if not isinstance(value, dict)},
                 **{f"attack_{name}": value for name, value in summary["attack_or_not"].items()},
+                "matched_detection_rate": share(matched[~stage.evaluation.known]),
                 "withheld_recall": share(recalls(number, new)),
                 "forgetting": share(lost),
                 "worst_forgetting": max(lost.tolist(), default=None),
@@ -89,7 +102,8 @@ def _metrics(outcome: Outcome) -> list[dict[str, Any]]:
 def _headlines(sheet: Sheet, method: str, lines: list[dict[str, Any]]) -> Findings:
     findings, last = Findings(), lines[-1] | {"rows_labelled": sum(line["rows_labelled"] for line in lines)}
     findings.add(sheet, method, {f"before: {name}": lines[0][key] for key, name in _BEFORE.items()})
-    findings.add(sheet, method, {f"after: {name}": last[key] for key, name in _AFTER.items()})
+    if len(lines) > 1:
+        findings.add(sheet, method, {f"after: {name}": last[key] for key, name in _AFTER.items()})
     return findings
 
 

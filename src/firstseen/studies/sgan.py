@@ -6,15 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from firstseen.openset.evaluation import binary_scores
+from firstseen.openset.evaluation import binary_scores, rejected_at
 from firstseen.openset.training.recipes import Recipe, load_recipe
 from firstseen.rows import BENIGN
-from firstseen.studies.datasets import kdd_test, kdd_train
+from firstseen.studies.datasets import kdd_test, kdd_train, with_and_without_duplicates
 from firstseen.studies.methods import DEFAULT, FOREST, fit
 from firstseen.studies.study import Findings, Sheet, Study
 
 RECIPE = "sgan"
 BUDGETS = (0.001, 0.003, 0.01, 0.02, 0.03, 0.05)
+PAPER_EPOCHS = 57
+PAPER_FALSE_ALARMS = 0.08238
 
 _THRESHOLDS = (0.5, *(step / 1000 for step in range(990, 1000)))
 _PAPER = {
@@ -37,22 +39,32 @@ FALSE_ALARMS = Sheet(
     "Normal rows of KDDTest+ that are called attacks, by false-alarm budget",
     "They pass the budget because the normal rows of KDDTest+ differ from those of KDDTrain+.",
 )
+MATCHED = Sheet(
+    "Accuracy on KDDTest+ with and without the rows that are also in KDDTrain+",
+    "The threshold for the paper's 8.2% false alarms is read off the test rows, as the paper's was. It ranks "
+    "rows by the probability of an attack or by novelty, whichever is rarer among the normal ones.",
+)
 
 
-def study(folder: Path, seeds: int, gan_seeds: int = 1) -> Study:
+def study(folder: Path, seeds: int, gan_seeds: int = 1, full_length: bool = False) -> Study:
+    """With `full_length` the SGAN trains as long as the paper's, which calls for a GPU."""
     runs = [(RECIPE, gan_seeds), (DEFAULT, seeds), (FOREST, seeds)]
     return Study(
         "Intrusion detection for rare and unknown attack traffic",
         "NSL-KDD (Tavallaee and others, 2009): trained on KDDTrain+ and tested on KDDTest+, where 17 attacks "
         f"are new. The GANs ran with {gan_seeds} of the seeds.",
-        [SWEEP, ACCURACY, FALSE_ALARMS],
-        [partial(attack_or_not, method, folder, seed) for method, count in runs for seed in range(count)],
+        [SWEEP, ACCURACY, FALSE_ALARMS, MATCHED],
+        [
+            partial(attack_or_not, method, folder, seed, full_length)
+            for method, count in runs
+            for seed in range(count)
+        ],
     )
 
 
-def attack_or_not(method: str, folder: Path, seed: int) -> Findings:
+def attack_or_not(method: str, folder: Path, seed: int, full_length: bool = False) -> Findings:
     findings, test = Findings(), kdd_test(folder)
-    model = fit(_binary_recipe() if method == RECIPE else method, kdd_train(folder), seed)
+    model = fit(_binary_recipe(full_length) if method == RECIPE else method, kdd_train(folder), seed)
     verdicts, truth = model.judge(test.rows), test.labels != BENIGN
     called = {"no gate": verdicts.nearest != BENIGN}
     for budget in BUDGETS:
@@ -61,14 +73,26 @@ def attack_or_not(method: str, folder: Path, seed: int) -> Findings:
         scores = binary_scores(truth, attacks)
         findings.add(ACCURACY, method, {row: scores["accuracy"]})
         findings.add(FALSE_ALARMS, method, {row: scores["false_alarm_rate"]})
+    doubt = 1 - verdicts.probabilities[:, model.classes.index(BENIGN)]
+    for name, rows in with_and_without_duplicates(test, kdd_train(folder)).items():
+        matched = _at_paper_rate(truth[rows], doubt[rows], verdicts.novelty[rows])
+        for point, attacks in (("budget 0.03", called["0.03"][rows]), ("8.2% false alarms", matched)):
+            findings.add(MATCHED, method, {f"{point}, {name}": (attacks == truth[rows]).mean()})
     if method == RECIPE:
         _add_sweep(findings, truth, verdicts.probabilities[:, model.classes.index(BENIGN)])
     return findings
 
 
-def _binary_recipe() -> Recipe:
+def _at_paper_rate(truth: np.ndarray, doubt: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+    # The budget alone cannot set this rate: the rows that the classifier calls attacks may already pass it.
+    ranks = [np.searchsorted(np.sort(scores[~truth]), scores) for scores in (doubt, novelty)]
+    return rejected_at(PAPER_FALSE_ALARMS, np.maximum(*ranks), ~truth, ~truth)
+
+
+def _binary_recipe(full_length: bool) -> Recipe:
     recipe = load_recipe(RECIPE)
-    return replace(recipe, classifier=recipe.classifier | {"binary": True})
+    length = {"epochs": PAPER_EPOCHS} if full_length else {}
+    return replace(recipe, classifier=recipe.classifier | {"binary": True} | length)
 
 
 def _add_sweep(findings: Findings, truth: np.ndarray, benign_score: np.ndarray) -> None:

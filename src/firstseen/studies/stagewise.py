@@ -14,7 +14,7 @@ from firstseen.openset.training.update import learn
 from firstseen.rows import BENIGN, UNKNOWN
 from firstseen.sources.tables.table import Table
 from firstseen.studies.analyst import Named, flagged, lessons_from, name_candidates
-from firstseen.studies.datasets import kdd_test, kdd_train, only, split
+from firstseen.studies.datasets import kdd_test, kdd_train, only, split, with_and_without_duplicates
 from firstseen.studies.methods import DEFAULT, FOREST, Model, evaluate, fit, fit_recipe
 from firstseen.studies.study import Findings, Sheet, Study
 
@@ -23,6 +23,7 @@ KNOWN = (BENIGN, "neptune", "back")
 WITHHELD = ("pod", "smurf", "teardrop", "land")
 """In the order in which they are learned."""
 BUDGET = 0.001
+FLAT_BUDGET = 0.1
 
 _SCORED = (*KNOWN, "pod", "smurf")
 _RATES = (*(f"rejects {name}" for name in WITHHELD), *(f"keeps {name}" for name in KNOWN))
@@ -43,8 +44,8 @@ def _paper(rows: tuple[str, ...], columns: dict[str, tuple[float, ...]]) -> dict
 
 DETECTION = Sheet(
     f"Table 1: unknown and known detection rates, at a budget of {BUDGET}",
-    "CCT rejects below a confidence of 0.9. CS-AE has one autoencoder per class. The paper gives no "
-    "thresholds.",
+    "CCT rejects below a confidence of 0.9. CS-AE has one autoencoder per class, and its budget is "
+    f"{FLAT_BUDGET}, the share of normal rows that it rejects in the paper. The paper gives no thresholds.",
     _paper(
         _RATES,
         {
@@ -70,7 +71,10 @@ CLUSTERING = Sheet(
 DISCOVERY = Sheet(
     "Table 3: clusters after the second merge",
     "Discovery is given every rejected row, the false alarms among them.",
-    {RECIPE: {"clusters": 5, "worst purity": 99.8, "rows of smurf": 2644, "rows of teardrop": 884}},
+    _paper(
+        ("clusters", "attacks with a cluster", "worst purity", "rows of smurf", "rows of teardrop"),
+        {RECIPE: (5, len(WITHHELD), 99.8, 2644, 884)},
+    ),
 )
 LEARNING = Sheet(
     "Table 4: recall on KDDTest+ after learning",
@@ -83,6 +87,9 @@ LEARNING = Sheet(
             RECIPE: _PROPOSED,
         },
     ),
+)
+UNSEEN = Sheet(
+    "Table 4 without the rows of KDDTest+ that are also in KDDTrain+",
 )
 ABLATIONS = Sheet(
     "Tables 5 and 6: recall without selective activation, and without the schedule",
@@ -109,7 +116,7 @@ def study(folder: Path, seeds: int) -> Study:
         "A stage-wise framework using class-incremental learning",
         "NSL-KDD (Tavallaee and others, 2009). Normal, neptune and back of KDDTrain+ are known, and a fifth "
         "of them is held out. Its pod, smurf, teardrop and land are unknown.",
-        [DETECTION, STRICT_DETECTION, CLUSTERING, DISCOVERY, LEARNING, ABLATIONS, STAGES],
+        [DETECTION, STRICT_DETECTION, CLUSTERING, DISCOVERY, LEARNING, UNSEEN, ABLATIONS, STAGES],
         jobs,
     )
 
@@ -124,7 +131,7 @@ def known_and_mixed(folder: Path, seed: int) -> tuple[Table, Table]:
 def baselines(folder: Path, seed: int) -> Findings:
     findings, (known, mixed), recipe = Findings(), known_and_mixed(folder, seed), load_recipe(RECIPE)
     flat = replace(recipe, gates=({**recipe.gates[0], "hierarchical": False},))
-    verdicts = fit(flat, known, seed, BUDGET).judge(mixed.rows)
+    verdicts = fit(flat, known, seed, FLAT_BUDGET).judge(mixed.rows)
     findings.add(DETECTION, "CCT", detection_rates(mixed, verdicts.confidence < 0.9))
     findings.add(DETECTION, "CS-AE", detection_rates(mixed, verdicts.verdict == UNKNOWN))
     offline = _classifier_alone(only(kdd_train(folder), *KNOWN, *WITHHELD), seed, active_share=1.0)
@@ -149,6 +156,7 @@ def three_stages(method: str, folder: Path, seed: int) -> Findings:
     lessons = {name: found[name] for name in WITHHELD if name in found}
     stages, refused = _learn_in_turn(model, lessons, seed)
     findings.add(LEARNING, method, _recalls(stages[-1], folder) | {"lessons that fail their check": refused})
+    findings.add(UNSEEN, method, _unseen_recalls(stages[-1], folder))
     if method == RECIPE:
         _add_clustering_ablations(findings, model, unknown)
         _add_learning_ablations(findings, known, lessons, folder, seed)
@@ -165,6 +173,7 @@ def detection_rates(mixed: Table, rejected: np.ndarray) -> dict[str, float | Non
 def _cluster_figures(candidates: list[Named], unknown: Table) -> dict[str, float | int | None]:
     return {
         "clusters": len(candidates),
+        "attacks with a cluster": len({candidate.name for candidate in candidates} & {*WITHHELD}),
         "worst purity": min((candidate.purity for candidate in candidates), default=None),
         "rejected rows covered": sum(len(candidate.members) for candidate in candidates)
         / max(len(unknown), 1),
@@ -214,6 +223,16 @@ def _learn_in_turn(
         stages.append(updated)
         refused += not check.passed
     return stages, refused
+
+
+def _unseen_recalls(model: Model, folder: Path) -> dict[str, float | None]:
+    test = only(kdd_test(folder), *_SCORED)
+    scored = evaluate(model, test[with_and_without_duplicates(test, kdd_train(folder))["duplicates removed"]])
+    return {
+        name + suffix: share(answers[scored.labels == name] == name)
+        for name in _SCORED
+        for suffix, answers in (("", scored.nearest), (", after the gate", scored.verdict))
+    }
 
 
 def _recalls(model: Model, folder: Path, among: tuple[str, ...] = _SCORED) -> dict[str, float | int | None]:

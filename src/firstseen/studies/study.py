@@ -39,8 +39,10 @@ class Sheet:
     note: str = ""
     paper: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """column -> row -> the paper's figure, in percent or as a count."""
-    costs: tuple[str, ...] = ("false alarms", "called", "noise", "clusters")
+    costs: tuple[str, ...] = ("false alarms", "called", "noise")
     """Words in the names of the figures that are better when lower."""
+    matched: tuple[str, ...] = ("clusters",)
+    """Words in the names of the figures that can be too high and too low."""
 
     def filled(self, findings: Sequence[Findings]) -> Grid | None:
         cells = defaultdict(list)
@@ -72,6 +74,8 @@ class Sheet:
 
     def _falls_short(self, row: str, column: str, values: list, claimed: float) -> bool:
         measured = _in_units(values).mean()
+        if any(word in row for word in self.matched):
+            return abs(measured - claimed) > max(0.1, _TOLERANCE * claimed)
         if any(cost in f"{row} {column}" for cost in self.costs):
             return measured > claimed + max(0.1, _TOLERANCE * claimed)
         errors = claimed if isinstance(values[0], int) else min(claimed, 100 - claimed)
