@@ -1,22 +1,32 @@
 """The detector as a scikit-learn estimator."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from firstseen.errors import InputError, RefusedError
+from firstseen.openset import file
 from firstseen.openset.check import Check
-from firstseen.openset.detector import Verdicts
+from firstseen.openset.custom import CustomGate
+from firstseen.openset.detector import Detector, Verdicts
 from firstseen.openset.discovery.discover import Cluster, discover
-from firstseen.openset.training.recipes import Recipe, load_recipe
+from firstseen.openset.training.baseline import take_as_benign
+from firstseen.openset.training.recipes import Recipe, configured, load_recipe
 from firstseen.openset.training.train import train
 from firstseen.openset.training.update import learn
 from firstseen.rows import BENIGN, UNKNOWN, Rows, Schema
+from firstseen.sources.tables.frames import finite, read_frame, sort_columns
+
+_SAVED_PARAMETERS = ("hierarchy", "categories", "benign_label", "unknown_label")
 
 
 class _LessonRefusedError(RefusedError):
@@ -25,21 +35,36 @@ class _LessonRefusedError(RefusedError):
         self.check = check
 
 
+def _knows_benign(model: "OpenSetClassifier") -> bool:
+    """Without a benign class it is a plain classifier, whose decision_function would be by class."""
+    if model.benign_label is not None:
+        return True
+    if hasattr(model, "detector_") and (BENIGN in model.detector_.classes or len(model.classes_) == 1):
+        return True
+    raise AttributeError("decision_function needs a benign class: name it with benign_label")
+
+
 class OpenSetClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that can answer "unknown", group what it does not know, and learn it.
 
-    Takes NumPy arrays, and pandas or polars frames. A frame's text columns are categories. NaN means absent.
+    Takes NumPy arrays, and pandas or polars frames. A frame's text and categorical columns are categories,
+    and its times are left out. NaN means absent.
 
     Parameters
     ----------
     recipe : str, path or Recipe
         `default`, `stagewise`, `density`, `sgan`, `cascade`, or a TOML file.
     false_alarms : float
-        The share of fresh known rows that may be called unknown.
+        The share of fresh known rows that may be called unknown. It may be changed after `fit`.
     gates : sequence, optional
-        Replaces the recipe's gates. Each is a gate's name, or any object with `fit` and `novelty`.
+        Replaces the recipe's gates. Each is a gate's name, an outlier detector of PyOD or scikit-learn, or
+        any object with `fit` and `novelty`.
     hierarchy : sequence of str
         The text columns that stand for protocol, service and state.
+    categories : sequence of str
+        Further columns of a frame to take as categories, such as a protocol's number.
+    benign_label : optional
+        The label that means benign, beside "benign" and "normal". The budget also holds for it alone.
     unknown_label : optional
         What `predict` gives for an unknown row. By default "unknown" among text labels, and among numbers
         -1, or one less than the least label if that is lower.
@@ -62,6 +87,8 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         false_alarms: float = 0.01,
         gates: Any = None,
         hierarchy: tuple[str, ...] = (),
+        categories: tuple[str, ...] = (),
+        benign_label: Any = None,
         unknown_label: Any = None,
         random_state: Any = 0,
     ) -> None:
@@ -69,6 +96,8 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         self.false_alarms = false_alarms
         self.gates = gates
         self.hierarchy = hierarchy
+        self.categories = categories
+        self.benign_label = benign_label
         self.unknown_label = unknown_label
         self.random_state = random_state
 
@@ -79,7 +108,9 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         rows, y = self._rows(X, None), column_or_1d(y, warn=True)
         check_classification_targets(y)
         labels, places = np.unique(y, return_inverse=True)
-        names = np.array([_name_of(label) for label in labels], str)
+        names = np.array([self._name_of(label) for label in labels], str)
+        if self.benign_label is not None and self.benign_label not in labels.tolist():
+            raise InputError(f"benign_label is {self.benign_label!r}, and the labels are {labels.tolist()}")
         options = {"false_alarms": self.false_alarms, "seed": self._seed(), "groups": groups}
         self.detector_ = train(rows, names[places], self._recipe(), **options)
         self.classes_ = labels
@@ -87,8 +118,7 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
 
     def judge(self, X: Any) -> Verdicts:
         """Everything that the detector says of each row, with classes named as text."""
-        check_is_fitted(self, "detector_")
-        return self.detector_.judge(self._rows(X, self.detector_.schema))
+        return self._detector().judge(self._rows(X, self.detector_))
 
     def predict(self, X: Any) -> np.ndarray:
         """A label of `classes_`, or the unknown label."""
@@ -109,10 +139,60 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         """-log10 of the chance that a known row is this strange. Higher is stranger."""
         return self.judge(X).novelty
 
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The negative of `novelty`: lower is stranger, as in scikit-learn's outlier detectors."""
+        return -self.novelty(X)
+
+    @available_if(_knows_benign)
+    def decision_function(self, X: Any) -> np.ndarray:
+        """`score_samples` less `offset_`, so that it is negative for the rows that are unknown."""
+        return self.score_samples(X) - self.offset_
+
+    @property
+    def offset_(self) -> float:
+        return -self._detector().threshold
+
+    def baseline(self, X: Any, replace: bool = False) -> Self:
+        """Adapts the model to a new network, of which X holds benign rows. Known attacks are left out."""
+        self.detector_, _ = take_as_benign(self._detector(), self._rows(X, self.detector_), replace)
+        return self
+
+    def save(self, path: str | Path) -> None:
+        """Writes a model file, which holds no code. It keeps a sample of the training rows."""
+        detector = self._detector()
+        state = {
+            "parameters": {name: getattr(self, name) for name in _SAVED_PARAMETERS},
+            "classes": self.classes_.tolist(),
+            "width": self.n_features_in_,
+            "names": list(getattr(self, "feature_names_in_", ())),
+        }
+        file.save(replace(detector, notes=detector.notes | {"estimator": state}), path)
+
+    @classmethod
+    def load(cls, path: str | Path, gates: Iterable[type] = ()) -> Self:
+        """Reads what `save` wrote. `gates` are the classes of custom gates that the file may use."""
+        detector = file.load(path, gates=gates)
+        if (state := detector.notes.get("estimator")) is None:
+            raise InputError(f"{path} was not saved by an OpenSetClassifier: use it with scan or evaluate")
+        # A recipe from a file is data, and must not have a gate's code imported by a later `fit`.
+        named = tuple(
+            settings | {"part": gate.gate} if isinstance(gate, CustomGate) else settings
+            for settings, gate in zip(detector.settings["gates"], detector.panels[0].gates, strict=True)
+        )
+        recipe = configured(Recipe, detector.settings | {"gates": named}, "the model's recipe")
+        if any(":" in gate["part"] for gate in named if isinstance(gate["part"], str)):
+            raise InputError(f"cannot use {path}: its recipe names a gate that it does not hold")
+        model = cls(recipe, false_alarms=detector.false_alarms, **state["parameters"])
+        model.detector_, model.classes_ = detector, np.array(state["classes"])
+        model.n_features_in_ = state["width"]
+        if state["names"]:
+            model.feature_names_in_ = np.array(state["names"], object)
+        return model
+
     def discover(self, X: Any) -> list[Cluster]:
         """Groups the unknown rows of X into candidate classes. Their `members` index X."""
         unknown = np.flatnonzero(self.judge(X).verdict == UNKNOWN)
-        clusters = discover(self.detector_, self._rows(X, self.detector_.schema)[unknown])
+        clusters = discover(self._detector(), self._rows(X, self.detector_)[unknown])
         return [replace(cluster, members=unknown[cluster.members]) for cluster in clusters]
 
     def learn(self, X: Any, label: Any, groups: Any = None) -> Self:
@@ -123,9 +203,11 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "detector_")
         if np.ndim(label) or isinstance(label, str) != isinstance(self.classes_[0], str):
             raise InputError(f"learn takes one label, of the same kind as {self.classes_[0]!r}")
-        same = [known for known in self.classes_ if known == label or _name_of(known) == _name_of(label)]
-        rows, name = self._rows(X, self.detector_.schema), _name_of(same[0] if same else label)
-        detector, self.check_ = learn(self.detector_, rows, name, seed=self._seed(), groups=groups)
+        same = [
+            known for known in self.classes_ if known == label or self._name_of(known) == self._name_of(label)
+        ]
+        rows, name = self._rows(X, self.detector_), self._name_of(same[0] if same else label)
+        detector, self.check_ = learn(self._detector(), rows, name, seed=self._seed(), groups=groups)
         if not self.check_.passed:
             raise _LessonRefusedError(self.check_)
         self.detector_ = detector
@@ -152,51 +234,43 @@ class OpenSetClassifier(ClassifierMixin, BaseEstimator):
         return UNKNOWN if isinstance(self.classes_[0], str) else np.int64(min(int(self.classes_[0]), 0) - 1)
 
     def _by_label(self, verdicts: Verdicts) -> np.ndarray:
-        columns = [self.detector_.classes.index(_name_of(label)) for label in self.classes_]
+        columns = [self.detector_.classes.index(self._name_of(label)) for label in self.classes_]
         probabilities = verdicts.probabilities[:, columns].astype(np.float64)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
-    def _rows(self, X: Any, schema: Schema | None) -> Rows:
-        """Without a schema, X sets it."""
-        text = _text_columns(X) if schema is None else schema.categorical
-        if not text:
-            checks = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
-            numbers = validate_data(self, X, reset=schema is None, **checks)
-            names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(numbers.shape[1])])
-            return Rows(
-                schema or self._schema(names, ()), _repaired(numbers), np.empty((len(numbers), 0), str)
-            )
-        if not hasattr(X, "columns"):
-            raise InputError("this model was fitted on a frame with text columns, and needs such a frame")
-        validate_data(self, X, reset=schema is None, skip_check_array=True)
-        columns = {str(name): X[name] for name in X.columns}
-        schema = schema or self._schema([name for name in columns if name not in text], text)
-        numbers = np.array([np.asarray(columns[name], np.float64) for name in schema.numeric])
-        categories = np.array(
-            [[v if isinstance(v, str) else "" for v in columns[n].to_list()] for n in text], str
-        )
-        return Rows(schema, _repaired(numbers.reshape(len(schema.numeric), len(X)).T), categories.T)
+    def _name_of(self, label: Any) -> str:
+        named = self.benign_label is not None and label == self.benign_label
+        return BENIGN if named or str(label).lower() in (BENIGN, "normal") else str(label)
 
-    def _schema(self, numeric: Any, categorical: tuple[str, ...]) -> Schema:
+    def _detector(self) -> Detector:
+        """At the present budget, which may have changed since `fit`."""
+        check_is_fitted(self, "detector_")
+        return self.detector_.with_false_alarms(self.false_alarms)
+
+    def _rows(self, X: Any, detector: Detector | None) -> Rows:
+        """Without a detector, X sets the schema."""
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=detector is None, skip_check_array=True)
+            if detector is None:
+                return read_frame(X, self._schema(*sort_columns(X, self.categories)))
+            if _is_by_name(detector.schema, X):
+                empty = np.isnan(detector.replay.rows.numbers).all(axis=0)
+                return read_frame(X, detector.schema, list(compress(detector.schema.numeric, empty)))
+        needs_frame = len(detector.schema.numeric) != self.n_features_in_ if detector else self.categories
+        if needs_frame:
+            raise InputError("this model is for a frame with categories or times, and needs such a frame")
+        checks = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
+        numbers = validate_data(self, X, reset=detector is None, **checks)
+        names = tuple(f"x{i}" for i in range(numbers.shape[1]))
+        schema = detector.schema if detector else self._schema(names, ())
+        return Rows(schema, finite(numbers), np.empty((len(numbers), 0), str))
+
+    def _schema(self, numeric: tuple[str, ...], categorical: tuple[str, ...]) -> Schema:
         if missing := [name for name in self.hierarchy if name not in categorical]:
             raise InputError(f"the hierarchy names {', '.join(missing)}, which is not a text column of X")
-        return Schema("estimator", tuple(numeric), categorical, tuple(self.hierarchy))
+        return Schema("estimator", numeric, categorical, tuple(self.hierarchy))
 
 
-def _name_of(label: Any) -> str:
-    return BENIGN if str(label).lower() in (BENIGN, "normal") else str(label)
-
-
-def _text_columns(X: Any) -> tuple[str, ...]:
-    names = getattr(X, "columns", ())
-    columns = ((name, np.asarray(X[name])) for name in names)
-    return tuple(
-        str(name)
-        for name, values in columns
-        if values.dtype.kind in "OUT" and any(isinstance(value, str) for value in values)
-    )
-
-
-def _repaired(numbers: np.ndarray) -> np.ndarray:
-    """As in tables, a number that is infinite or beyond float32 is absent."""
-    return np.where(np.abs(numbers) <= np.finfo(np.float32).max, numbers, np.nan).astype(np.float32)
+def _is_by_name(schema: Schema, frame: Any) -> bool:
+    """scikit-learn records only names that are text, and a frame's may be numbers."""
+    return {*schema.numeric, *schema.categorical} <= set(map(str, frame.columns))
