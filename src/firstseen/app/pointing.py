@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from firstseen.app.examples import Example, separate
-from firstseen.app.explaining import Explanation, VectorReport
+from firstseen.app.explaining import Explanation
 from firstseen.app.subjects import Subject, traffic_subject
 from firstseen.app.teaching import Learned, learn_subject
+from firstseen.app.vector_reports import VectorReport
 from firstseen.detection.local import Exemption
 from firstseen.detection.thresholds import HEADROOM
 from firstseen.errors import InputError

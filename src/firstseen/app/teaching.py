@@ -25,7 +25,7 @@ from firstseen.workspace.unknown_traffic import TRAFFIC
 from firstseen.workspace.versions import Version
 
 if TYPE_CHECKING:
-    from firstseen.app.explaining import VectorReport
+    from firstseen.app.vector_reports import VectorReport
 
 MIN_SIZE = 30
 

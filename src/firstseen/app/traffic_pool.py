@@ -47,7 +47,7 @@ def spread_over_kinds(batches: Sequence[Row], limit: int) -> list[Row]:
 def _excused(store: Store, batches: Sequence[Row]) -> set[int]:
     """The batches that an exception or the baseline covers throughout."""
     local = store.local()
-    places = {it.target for it in (*local.exemptions, *local.baseline)}
+    places = {it.target for it in local.exemptions} | {it.target for it in local.baseline}
     prefixes = [ip_network(place) for place in places if "/" in place]
     near = [
         batch.id

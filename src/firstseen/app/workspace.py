@@ -192,7 +192,7 @@ class Workspace(Store):
         """The same for the last hours of what watches saw."""
         from firstseen.app.explaining import explain_recent
 
-        return explain_recent(self, as_prefix(target), as_time(since), as_time(until))
+        return explain_recent(self, self.recent, as_prefix(target), as_time(since), as_time(until))
 
     def learn_explained(
         self,

@@ -47,8 +47,8 @@ def explain(
     """
     location = locate(workspace)
     scanner = Scanner(reading=make_reading(since, until, sampling)).choose(config, None)
-    with Workspace(location) if location.exists else nullcontext() as scanner.store:
-        explanation = read_explanation(scanner, inputs, target)
+    with Workspace(location) if location.exists else nullcontext() as store:
+        explanation = read_explanation(store, scanner, inputs, target)
     if format == "json":
         print_json([explanation.summary()])
     else:
@@ -67,8 +67,10 @@ def explain(
     account(scanner.reading)
 
 
-def read_explanation(scanner: Scanner, inputs: list[Path], target: str) -> Explanation:
-    network, store = as_prefix(target), scanner.store
-    scanner.on_model = lambda name: announce(store, name)
+def read_explanation(
+    store: Workspace | None, scanner: Scanner, inputs: list[Path], target: str
+) -> Explanation:
+    network = as_prefix(target)
+    scanner.store, scanner.on_model = store, lambda name: announce(store, name)
     with showing_progress(scanner.reading, inputs):
         return explain_inputs(scanner, inputs, network)

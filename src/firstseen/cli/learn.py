@@ -75,8 +75,8 @@ def learn(
         else:
             if name is not None:
                 class_name(name, TRAFFIC, ())  # A bad name is refused before a long input is read.
-            scanner = Scanner(store, reading=make_reading(since, until, sampling)).choose(config, None)
-            explanation = read_explanation(scanner, input or [], str(target))
+            scanner = Scanner(reading=make_reading(since, until, sampling)).choose(config, None)
+            explanation = read_explanation(store, scanner, input or [], str(target))
             with teaching() as progress:
                 learned = store.learn_explained(
                     explanation, name, benign=benign, vector=vector, progress=progress
