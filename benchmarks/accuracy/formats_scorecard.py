@@ -12,6 +12,7 @@ from benchmarks.accuracy.recordings import data_folder
 from benchmarks.processes import print_table
 from firstseen.errors import InputError
 from firstseen.flows.schema import CARRIER, FLOW
+from firstseen.sources.captures.reader import COPIES
 from firstseen.sources.inputs import read_inputs
 from firstseen.sources.reading import Reading
 
@@ -40,10 +41,11 @@ def packet_counts(captures):
     rows = []
     for path in captures:
         flows, reading = read(path)
-        ours = reading.packets, int(flows["src_packets"].sum() + flows["dst_packets"].sum())
+        in_flows = int(flows["src_packets"].sum() + flows["dst_packets"].sum())
+        ours = reading.packets, in_flows + reading.skipped[COPIES]
         if ours != (theirs := tshark_counts(path)):
             rows.append([path.name, *ours, *theirs, "; ".join(reading.skipped)])
-    headers = ["Capture", "Frames", "Packets in flows", "tshark: frames", "IP frames", "Skipped"]
+    headers = ["Capture", "Frames", "Packets in flows, and copies", "tshark: frames", "IP frames", "Skipped"]
     print_table(
         f"Packet counts equal tshark's on {len(captures) - len(rows)} of {len(captures)} captures",
         headers,

@@ -72,3 +72,24 @@ def test_a_signature_gives_flags():
 
 def test_a_network_s_ceiling_matches_any_traffic():
     assert matches(flows(30, 9), None, False, protocol=0) == [Match(None, shared_with_users=True)]
+
+
+def from_senders(*counts):
+    return np.concatenate(
+        [flows(count, 9, f"198.51.100.{at}", dst_port=80) for at, count in enumerate(counts)]
+    )
+
+
+@pytest.mark.parametrize(
+    ("by_sensor", "senders"),
+    [([(40,), (0, 20)], 2), ([(60,), (0, 40, 1)], 2), ([(56,), (0, 42), (0, 0, 4, 3, 1, 1, 1)], 0)],
+    ids=["two heavy ones", "and a stray", "and a long tail"],
+)
+def test_senders_are_named_from_what_all_sensors_saw(by_sensor, senders):
+    incident = make_incident(port=80)
+    vectors = [
+        replace(incident.vectors[0], sample=from_senders(*counts), port_is_source=False)
+        for counts in by_sensor
+    ]
+    (match,) = with_filter(replace(incident, vectors=vectors)).matches
+    assert len(match.sources) == senders

@@ -14,6 +14,7 @@ from firstseen.incidents.samples import by_packets, by_sender, senders_text
 from firstseen.mitigation.pcap import pcap_filter
 from firstseen.mitigation.samples import (
     VectorSample,
+    across_sensors,
     has_one_size,
     mean_sizes,
     observed_packets,
@@ -28,6 +29,7 @@ SENSOR_ERROR_BYTES = 48
 """A log may count a link header or padding, or leave out the IP and UDP headers."""
 
 _MTU = 1500
+_HEAVY_SHARE = 0.05
 _ECHO_REQUESTS = (8, 128)
 _ANSWERS_THAT_USERS_NEED = (53, 443)
 _FLAGS = {
@@ -70,7 +72,11 @@ def _senders(sample: VectorSample, counted_senders: int) -> tuple[str, ...]:
     firsts, shares = by_sender(sample.flows)
     if not sample.is_even and counted_senders > len(firsts):
         return ()
-    return tuple(sorted(senders_text(sample.flows[firsts[: _few(shares)]])))
+    count = _few(shares)
+    # A tail of ever lighter senders goes on beyond the sample.
+    if count < len(firsts) and shares[count - 1] < _HEAVY_SHARE:
+        return ()
+    return tuple(sorted(senders_text(sample.flows[firsts[:count]])))
 
 
 def _may_be_fragmented(sample: VectorSample) -> bool:
@@ -83,10 +89,16 @@ def _may_be_fragmented(sample: VectorSample) -> bool:
     return sample.vector.port_is_source and bool(np.any(full & (flows["marks"] & NO_PACKETS != 0)))
 
 
+def _has_true_mean_size(sample: VectorSample) -> bool:
+    """Whether the flows that the sample missed left the vector's mean size as the sample has it."""
+    windows = sample.vector.windows
+    return bool(np.all(abs(mean_sizes(sample.flows) - windows["bytes"].sum() / windows["packets"].sum()) < 1))
+
+
 def _lengths(sample: VectorSample) -> tuple[int | None, int | None]:
     """A flow's mean size says nothing of its packets, so only flows of one size give bounds."""
     known = has_one_size(sample.flows)
-    if not sample.is_even or share_of(known, sample.flows) < COVERAGE:
+    if share_of(known, sample.flows) < COVERAGE or not (sample.is_even or _has_true_mean_size(sample)):
         return None, None
     flows, sizes = sample.flows[known], mean_sizes(sample.flows[known])
     error = SENSOR_ERROR_BYTES if np.any(flows["marks"] & NO_PACKETS) else 0
@@ -172,6 +184,6 @@ def _matches(sample: VectorSample, incident: Incident) -> list[Match]:
 
 
 def with_filter(incident: Incident) -> Incident:
-    samples = vector_samples(incident)
+    samples = across_sensors(vector_samples(incident))
     matches = list(dict.fromkeys(match for sample in samples for match in _matches(sample, incident)))
     return replace(incident, matches=matches, filter=pcap_filter(ip_network(incident.target), matches))

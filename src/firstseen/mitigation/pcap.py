@@ -77,7 +77,8 @@ class _Tagged(_Untagged):
 
     def protocol(self, number: int, with_header: bool) -> list[str]:
         if not self.is_version_4:
-            return [f"{self.ip(6)} = {number}"]
+            whole, piece = f"{self.ip(6)} = {number}", f"{self.ip(6)} = 44 and {self.ip(40)} = {number}"
+            return [whole if with_header else f"({whole} or ({piece}))"]
         return [f"{self.ip(9)} = {number}", *([f"{self.ip(6, 2)} & 0x1fff = 0"] if with_header else [])]
 
     def port(self, side: str, number: int) -> str:

@@ -66,7 +66,7 @@ class _Evidence:
             return f"Too few flows of the attack were sampled to tell its share ({flows})."
         shares = [share_taken(matches, sample.flows, self._allow) for sample in self.samples]
         share = np.average(shares, weights=[total_packets(sample.vector) for sample in self.samples])
-        return f"Matched {share:.1%} of the attack ({flows} flows sampled)."
+        return f"Matched {share:.1%} of the attack ({flows} {'flow' if flows == 1 else 'flows'} sampled)."
 
     def other_share(self, matches: Sequence[Match]) -> str:
         if (flows := len(self._others)) < MIN_SAMPLE_FLOWS:

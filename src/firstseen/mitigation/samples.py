@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.cohorts.schema import SAMPLE_FLOWS, packet_rate
-from firstseen.flows.schema import NO_PACKETS, NO_SIZES, SAME_SIZE, SECOND
+from firstseen.flows.schema import NO_PACKETS, NO_SIZES, SAME_SIZE, SECOND, join_records
 from firstseen.incidents.incident import Incident, Vector
 
 _RATE_TOLERANCE = 1.05
@@ -67,12 +67,27 @@ def _is_even(vector: Vector) -> bool:
     if len(flows) < SAMPLE_FLOWS or vector.signature or not windows["flow_seconds"].sum():
         return True
     rates = observed_packets(flows) / np.maximum(flows["age"] - 1, 1)
+    # A meter reports each second in which a flow is seen, so such a record is a rate too.
+    rates = np.maximum(rates, np.where(flows["marks"] & NO_PACKETS, 1, flows["src_packets"]))
     true_rate = windows["packets"].sum() / windows["flow_seconds"].sum()
-    return bool(true_rate <= _RATE_TOLERANCE * max(rates.mean(), 1))
+    return bool(true_rate <= _RATE_TOLERANCE * rates.mean() + 2 * rates.std() / np.sqrt(len(rates)))
 
 
 def vector_samples(incident: Incident) -> list[VectorSample]:
     return [VectorSample(vector, vector.sample, _is_even(vector)) for vector in incident.vectors]
+
+
+def across_sensors(samples: list[VectorSample]) -> list[VectorSample]:
+    """One sample for each cohort, since a rule must fit what all sensors saw of it."""
+    joined: dict[tuple, VectorSample] = {}
+    for sample in samples:
+        vector = sample.vector
+        cohort = (vector.protocol, vector.state, vector.port, vector.port_is_source, str(vector.signature))
+        if earlier := joined.get(cohort):
+            flows = join_records([earlier.flows, sample.flows])
+            sample = VectorSample(earlier.vector, flows, earlier.is_even and sample.is_even)
+        joined[cohort] = sample
+    return list(joined.values())
 
 
 def other_flows(incident: Incident) -> np.ndarray:
