@@ -80,3 +80,11 @@ def test_the_command_prints_both_forms_and_leaves_no_workspace(missed, tmp_path,
     assert run(["explain", str(missed), "--target", TARGET, "--format", "json"]) == 0
     assert json.loads(capfd.readouterr().out)["vectors"][0]["changed"]
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_wide_flood_is_counted_once_though_addresses_and_prefix_both_hold_it(tmp_path):
+    traffic = packets(3000, 6, UDP, 1400, src_port=53, senders=3000, port=None)
+    traffic["dst_low"] += np.arange(len(traffic)) % 200
+    explanation = Workspace().explain(saved(tmp_path / "capture", traffic), "203.0.113.0/24")
+    assert sum(it.packets for it in explanation.vectors) == pytest.approx(len(traffic), rel=0.02)
+    assert (explanation.vectors[0].port, explanation.vectors[0].attack) == (53, "dns-amplification")

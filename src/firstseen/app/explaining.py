@@ -12,7 +12,7 @@ import numpy as np
 from firstseen.app.received import Received
 from firstseen.app.scanning import Scanner
 from firstseen.app.target_log import TargetLog
-from firstseen.app.timelines import Focus, timelines
+from firstseen.app.timelines import Focus, at_one_scope, timelines
 from firstseen.app.vector_reports import VectorReport, peak_rate, report_on
 from firstseen.errors import InputError
 from firstseen.flows.addresses import Network, network_text
@@ -104,7 +104,7 @@ def explain_inputs(scanner: Scanner, paths: Sequence[Path], target: Network) -> 
         for incident in run(pipeline, received.counting(read_inputs(paths, scanner.reading)))
         if target.overlaps(ip_network(incident.target)) and to_microseconds(incident.end) >= (since or 0)
     ]
-    focus, notes = Focus(log.observations(), first_second), []
+    focus, notes = Focus(at_one_scope(log.observations()), first_second), []
     if log.cohorts_were_left_out:
         notes.append("the prefix has so many targets that the quietest are left out")
     if received.replies:
@@ -121,7 +121,7 @@ def explain_recent(
         raise InputError(f"the time range is empty: {clock(since)} is not before {clock(until)}")
     first_second, end_second = (to_microseconds(time) // SECOND if time else None for time in (since, until))
     observations = recent.of_target(target, _looking_back(first_second), end_second)
-    focus, incidents = Focus(observations, first_second), []
+    focus, incidents = Focus(at_one_scope(observations), first_second), []
     if focus.first < len(focus.times):
         where = IncidentFilter(to_datetime(focus.times[focus.first] * SECOND), until, str(target))
         incidents = [store.incidents.get(it["id"]) for it in store.incidents.page(where, MAX_INCIDENTS)]

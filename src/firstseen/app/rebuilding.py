@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from firstseen.app.table_baseline import with_baseline_of
 from firstseen.app.teaching import CheckFailedError, Draft, store_draft, teach
 from firstseen.cohorts.features import reads_traffic
 from firstseen.errors import InputError, RefusedError
@@ -35,7 +36,8 @@ def _rebuilt(
 ) -> Version | None:
     missing = [id for id in ids if id not in base.lessons]
     lessons = [store.lessons.get(id) for id in missing]
-    detector, check = teach(store.models.detector(base.number), lessons, active, progress)
+    start = with_baseline_of(store.models.detector(active.number), store.models.detector(base.number))
+    detector, check = teach(start, lessons, active, progress)
     return store_draft(store, Draft(detector, reason, check, base.base, [*base.lessons, *missing]), active)
 
 

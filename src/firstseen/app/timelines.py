@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from firstseen.cohorts.schema import split_port, window_seconds
+from firstseen.cohorts.schema import ANY_PORT, split_port, window_seconds
+from firstseen.cohorts.scopes import Scope
 from firstseen.detection.thresholds import MIN_OBSERVED
-from firstseen.flows.state import STATE_NAMES
+from firstseen.flows.state import STATE_NAMES, State
 from firstseen.workspace.observations import Observations, activity
 from firstseen.workspace.vector_words import VectorPattern
 
@@ -16,6 +17,7 @@ CHANGE = 3
 
 _LEAST_EARLIER_SECONDS = 3
 _SMOOTHING_SECONDS = 5
+_NEARLY_AS_MUCH = 0.9
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,11 @@ class Focus:
         return np.searchsorted(self.times, records["second"], "right") - 1
 
     def rates(self, loads: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Per second, in each bucket. Sensors and prefixes may count the same packets: the largest stands."""
-        views, which = np.unique(
-            loads["sensor"].astype(int) << 8 | loads["whole_prefix"], return_inverse=True
-        )
+        """Per second, in each bucket. Sensors may see the same packets, so the one that saw most stands."""
+        sensors, which = np.unique(loads["sensor"], return_inverse=True)
         count = len(self.times)
-        sums = np.bincount(which * count + self.buckets(loads), values, len(views) * count)
-        return sums.reshape(len(views), count).max(axis=0, initial=0) / self.observations.bucket_seconds
+        sums = np.bincount(which * count + self.buckets(loads), values, len(sensors) * count)
+        return sums.reshape(len(sensors), count).max(axis=0, initial=0) / self.observations.bucket_seconds
 
     def usual_pps(self, loads: np.ndarray) -> float | None:
         """The sum over these loads of one bucket. None if none of them has a past."""
@@ -58,6 +58,27 @@ class Focus:
         if not len(known):
             return None
         return float(self.rates(known, known["usual_pps"]).max() * self.observations.bucket_seconds)
+
+
+def at_one_scope(observations: Observations) -> Observations:
+    """Addresses and the prefixes around them count the same packets, and may not agree on their port.
+
+    For each protocol and state this keeps the narrowest scope that shows nearly as much as any.
+    """
+
+    def kinds(records: np.ndarray) -> np.ndarray:
+        return records["protocol"].astype(int) * len(State) + records["state"]
+
+    loads, sampled = observations.loads, observations.sampled
+    # Traffic that is too thin at one scope to show its port counts half there.
+    shown = activity(loads) * np.where(loads["port"] == ANY_PORT, 0.5, 1)
+    sums = np.zeros((256 * len(State), len(Scope)))
+    np.add.at(sums, (kinds(loads), loads["whole_prefix"]), shown)
+    scopes = np.argmax(sums >= _NEARLY_AS_MUCH * sums.max(axis=1, keepdims=True), axis=1)
+    return observations._replace(
+        loads=loads.compress(loads["whole_prefix"] == scopes[kinds(loads)]),
+        sampled=sampled.compress(sampled["window"]["whole_prefix"] == scopes[kinds(sampled["window"])]),
+    )
 
 
 def vector_numbers(records: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from firstseen.app.timelines import Timeline
 from firstseen.detection import thresholds
 from firstseen.detection.findings import SENTENCES, Reason
 from firstseen.flows.schema import ICMP, ICMP6, SECOND
+from firstseen.flows.state import STATE_NAMES, State
 from firstseen.history.signature import Sample, Signature, find_signature
 from firstseen.history.traits import traits_of
 from firstseen.incidents.incident import Incident, to_datetime
@@ -79,15 +80,16 @@ def _signature(timeline: Timeline, incident: Incident | None) -> Signature:
 def _change(timeline: Timeline, start: datetime, signature: Signature) -> str:
     if not timeline.has_changed:
         return ""
-    rates, size = timeline.pps, timeline.activity
-    unit, before = "packets/s", timeline.earlier_pps or 0
-    if timeline.earlier and size[timeline.high].sum() > 3 * rates[timeline.high].sum():
-        rates, unit = size - rates, "open flows"
-        before = float(rates[timeline.earlier].mean())
+    rates, unit, before = timeline.pps, "packets/s", timeline.earlier_pps or 0
+    is_idle = timeline.activity[timeline.high].sum() > 3 * rates[timeline.high].sum()
+    if is_idle and (timeline.earlier or not before):  # History's usual load is in packets.
+        rates, unit = timeline.activity - rates, "open flows"
+        before = float(rates[timeline.earlier].mean()) if timeline.earlier else 0
     level = f"{rates[timeline.high].mean():,.0f} {unit}"
-    rise = f"it rose from {before:,.0f} to {level}" if before >= 0.5 else f"it appeared, at {level}"
+    if before < 0.5:
+        return f"at {start:%H:%M:%S} it appeared, with {level}"
     difference = f", and differs from before by {signature_text(signature)}" if signature else ""
-    return f"at {start:%H:%M:%S} {rise}{difference}"
+    return f"at {start:%H:%M:%S} it rose from {before:,.0f} to {level}{difference}"
 
 
 def _reason(timeline: Timeline) -> Reason:
@@ -103,15 +105,37 @@ def _reason(timeline: Timeline) -> Reason:
     return Reason(int(votes.argmax()))
 
 
-def _outcome(timeline: Timeline, incident: Incident | None, others: Sequence[Incident]) -> str:
+def _why_not_judged(timeline: Timeline) -> str:
+    is_answered = timeline.vector.state == STATE_NAMES[State.ESTABLISHED]
+    model = "the model judges answered flows only of kinds that it was taught"
+    if not is_answered:
+        model = "it is too small for the model to judge"
+    history = "history had no past to compare it with"
+    if timeline.usual_pps is not None:
+        history = "it is under the least load that history raises"
+    return f"{model}, and {history}"
+
+
+def _outcome(timeline: Timeline, own: Sequence[Incident], meanwhile: Sequence[Incident]) -> str:
     reason = _reason(timeline)
-    if incident:
+    if own:
         why = SENTENCES[reason] if reason >= Reason.PACKET else "it is part of that attack"
-        return f"incident {incident.id}, {incident.attack} at {incident.target}: {why}"
+        more = f", and {len(own) - 1:,} more" if len(own) > 1 else ""
+        return f"incident {own[0].id}, {own[0].attack} at {own[0].target}{more}: {why}"
     if reason >= Reason.PACKET:
-        where = f"it lies beside incident {others[0].id}" if others else "that did not last"
+        where = f"it lies beside incident {meanwhile[0].id}" if meanwhile else "that did not last"
         return f"no incident of its own: {SENTENCES[reason]}, but {where}"
-    return f"no incident: {SENTENCES[reason]}"
+    return f"no incident: {_why_not_judged(timeline) if reason == Reason.SMALL else SENTENCES[reason]}"
+
+
+def _is_part_of(timeline: Timeline, incident: Incident) -> bool:
+    """What is thin at each address shows its port only in the wider prefix that has the incident."""
+    protocol, state, port, _ = timeline.vector
+    is_wide = "/" in incident.target and port is None
+    return any(
+        timeline.vector.fits(it) or (is_wide and (it.protocol, it.state) == (protocol, state))
+        for it in incident.vectors
+    )
 
 
 def report_on(timeline: Timeline, incidents: Sequence[Incident]) -> VectorReport:
@@ -120,7 +144,8 @@ def report_on(timeline: Timeline, incidents: Sequence[Incident]) -> VectorReport
     start = to_datetime(focus.times[timeline.high.start] * SECOND)
     end = to_datetime((focus.times[timeline.high.stop - 1] + bucket_seconds) * SECOND)
     meanwhile = [it for it in incidents if it.start <= end and it.end >= start]
-    incident = next((it for it in meanwhile if any(map(timeline.vector.fits, it.vectors))), None)
+    own = sorted((it for it in meanwhile if _is_part_of(timeline, it)), key=lambda it: -it.packets)
+    incident = own[0] if own else None
     loads, signature = timeline.loads_in(slice(focus.first, len(focus.times))), _signature(timeline, incident)
     flows = _flows(timeline.sampled_at_height[:_WINDOWS_DESCRIBED])
     has_ports = len(flows) and protocol not in (ICMP, ICMP6)
@@ -145,7 +170,7 @@ def report_on(timeline: Timeline, incidents: Sequence[Incident]) -> VectorReport
         changed=timeline.has_changed,
         change=_change(timeline, start, signature),
         signature=signature,
-        outcome=_outcome(timeline, incident, meanwhile),
+        outcome=_outcome(timeline, own, meanwhile),
         incident=incident.id if incident else None,
         attack=incident.attack if incident else None,
         timeline=timeline,
