@@ -31,6 +31,11 @@ def template(number: int, fields: Fields) -> bytes:
     return struct.pack(">HH", number, len(fields)) + b"".join(struct.pack(">HH", *field) for field in fields)
 
 
+def options_template(number: int, fields: Fields, scopes: int = 1) -> bytes:
+    """For IPFIX. The first fields are the scopes."""
+    return struct.pack(">HHH", number, len(fields), scopes) + template(number, fields)[4:]
+
+
 def version_9(*sets: bytes, sequence: int = 0, seconds: int = EXPORT_SECONDS, uptime: int = UPTIME) -> bytes:
     return struct.pack(">HHIIII", 9, len(sets), uptime, seconds, sequence, 0) + b"".join(sets)
 
@@ -39,22 +44,35 @@ def ipfix(*sets: bytes, sequence: int = 0, seconds: int = EXPORT_SECONDS) -> byt
     return struct.pack(">HHIII", 10, 16 + sum(map(len, sets)), seconds, sequence, 0) + b"".join(sets)
 
 
-def sflow(frames: Sequence[tuple[bytes, int]], rate: int, sequence: int = 0, protocol: int = 1) -> bytes:
-    """Each frame comes with its length on the wire. Protocol 1 is Ethernet, and 11 is IPv4."""
-    samples = []
-    for frame, length in frames:
-        header = frame[:128]
-        raw = struct.pack(">4I", protocol, length, 0, len(header)) + header + bytes(-len(header) % 4)
-        sample = struct.pack(">10I", 0, 0, rate, 0, 0, 1, 2, 1, 1, len(raw)) + raw
-        samples.append(struct.pack(">II", 1, len(sample)) + sample)
+def flow_sample(
+    frame: bytes,
+    length: int,
+    rate: int,
+    protocol: int = 1,
+    source: int = 0,
+    counters: Sequence[int] = (0, 0, 0),
+) -> bytes:
+    """A packet on its way from interface 1 to 2. The counters are the sequence number, the pool and the drops."""
+    header, (sequence, pool, drops) = frame[:128], counters
+    raw = struct.pack(">4I", protocol, length, 0, len(header)) + header + bytes(-len(header) % 4)
+    sample = struct.pack(">10I", sequence, source, rate, pool, drops, 1, 2, 1, 1, len(raw)) + raw
+    return struct.pack(">II", 1, len(sample)) + sample
+
+
+def sflow_datagram(samples: Sequence[bytes], sequence: int = 0) -> bytes:
     agent = ip_address(EXPORTER).packed
     return struct.pack(">II4s4I", 5, 1, agent, 0, sequence, UPTIME, len(samples)) + b"".join(samples)
 
 
-def udp_packet(payload: bytes, port: int = 2055) -> bytes:
-    addresses = ip_address(EXPORTER).packed + ip_address(COLLECTOR).packed
+def sflow(frames: Sequence[tuple[bytes, int]], rate: int, sequence: int = 0, protocol: int = 1) -> bytes:
+    """Each frame comes with its length on the wire. Protocol 1 is Ethernet, and 11 is IPv4."""
+    return sflow_datagram([flow_sample(frame, length, rate, protocol) for frame, length in frames], sequence)
+
+
+def udp_packet(payload: bytes, port: int = 2055, exporter: str = EXPORTER, source_port: int = 50000) -> bytes:
+    addresses = ip_address(exporter).packed + ip_address(COLLECTOR).packed
     ip = struct.pack(">BxH4xBB2x8s", 0x45, 28 + len(payload), 64, 17, addresses)
-    return ip + struct.pack(">HHH2x", 50000, port, 8 + len(payload)) + payload
+    return ip + struct.pack(">HHH2x", source_port, port, 8 + len(payload)) + payload
 
 
 def write_capture(path: Path, packets: Iterable[tuple[float, bytes]]) -> Path:

@@ -8,19 +8,25 @@ import re
 import subprocess
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from ipaddress import ip_address
+from functools import cache
 from pathlib import Path
+from socket import AF_INET, AF_INET6, inet_pton
 from tempfile import NamedTemporaryFile
 from typing import Any
 from xml.etree import ElementTree
 
-from firstseen.flows.addresses import to_address
-from firstseen.flows.schema import CARRIER
+from firstseen.sources.flow_table import COUNTS, to_frame
 from firstseen.sources.inputs import read_inputs
 from firstseen.sources.logs.log_format import protocol_number
 from firstseen.sources.reading import Reading
 
-Tally = Counter[tuple[str, str, int, str]]
+Tally = Counter[tuple[bytes, bytes, int, str]]
+
+_protocol_number = cache(protocol_number)
+
+
+def _packed(address: str) -> bytes:
+    return inet_pton(AF_INET6 if ":" in address else AF_INET, address)
 
 
 def _output(command: list[str | Path]) -> bytes:
@@ -31,21 +37,21 @@ def tally(records: Iterable[tuple[Any, Any, Any, Any, Any]]) -> Tally:
     found: Tally = Counter()
     for src, dst, protocol, packets, size in records:
         for unit, count in (("packets", packets), ("bytes", size)):
-            found[str(ip_address(src)), str(ip_address(dst)), int(protocol), unit] += int(count)
+            found[_packed(src), _packed(dst), int(protocol), unit] += int(count)
     return +found
 
 
 def ours(paths: Sequence[Path], scaled: bool) -> Tally:
     def halves() -> Iterator[tuple[Any, Any, Any, Any, Any]]:
-        for batch in read_inputs(paths, Reading()):
-            for flow in batch.flows[batch.flows["marks"] & CARRIER == 0]:
-                ends = {
-                    side: to_address(flow[f"{side}_high"], flow[f"{side}_low"]) for side in ("src", "dst")
-                }
-                scale = int(flow["sampling"]) if scaled else 1
-                for near, far in (("src", "dst"), ("dst", "src")):
-                    counts = (int(flow[f"{near}_{unit}"]) * scale for unit in ("packets", "bytes"))
-                    yield ends[near], ends[far], flow["protocol"], *counts
+        reading = Reading()
+        for batch in read_inputs(paths, reading):
+            frame = to_frame(batch.flows, reading.sensors)
+            for src, dst, name, rate, *counts in frame.select(
+                "src", "dst", "protocol", "sampling", *COUNTS
+            ).rows():
+                counts = counts if scaled else [count // rate for count in counts]
+                yield src, dst, _protocol_number(name), *counts[:2]
+                yield dst, src, _protocol_number(name), *counts[2:]
 
     return tally(halves())
 
@@ -62,16 +68,8 @@ def nfdump_records(nfcapd: Path) -> list[dict[str, Any]]:
 
 
 def nfdump(nfcapd: Path) -> Tally:
-    rows = nfdump_records(nfcapd)
-    return tally(
-        (
-            *(r.get(f"{side}4_addr") or r[f"{side}6_addr"] for side in ("src", "dst")),
-            r["proto"],
-            r["in_packets"],
-            r["in_bytes"],
-        )
-        for r in rows
-    )
+    lines = _output(["nfdump", "-r", nfcapd, "-q", "-N", "-6", "-o", "fmt:%sa %da %pr %ipkt %ibyt"]).decode()
+    return tally(tuple(line.split()) for line in lines.splitlines())
 
 
 def _tshark_records(tree: ElementTree.Element) -> Iterator[tuple[Any, Any, Any, Any, Any]]:

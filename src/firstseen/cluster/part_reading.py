@@ -7,7 +7,7 @@ from firstseen.cluster.archive import File, look_into
 from firstseen.flows.schema import FlowBatch
 from firstseen.sources.captures.frames import is_capture
 from firstseen.sources.captures.taps import Taps
-from firstseen.sources.inputs import in_time_range, is_traffic, read_batches
+from firstseen.sources.inputs import in_time_range, read_batches, read_stream
 from firstseen.sources.logs.rotation import sensor_name
 from firstseen.sources.profile import SensorProfile
 from firstseen.sources.reading import Reading
@@ -49,12 +49,9 @@ class PartReading(Reading):
         self.file = file
         with file.open() as stream:
             if is_capture(stream.head):
-                yield from self.in_range(taps.read(stream))
-                self.files += 1
-            elif file.named or is_traffic(stream):
-                yield from self.in_range(read_batches([stream], self, whole_flows=False))
+                yield from self.in_range(read_stream(stream, self, taps))
             else:
-                self.skip("files that hold no traffic", 1)
+                yield from self.in_range(read_batches([stream], self, whole_flows=False))
         self.file = None
         self.stored_bytes += file.size
 

@@ -67,3 +67,16 @@ def test_a_late_reset_belongs_to_its_connection():
 def test_times_without_a_date_are_refused_with_the_command_that_prints_one():
     with pytest.raises(InputError, match=r"'20:49:25.926521', is not a date.*ra -n -u"):
         read(HEADER + tcp("S_", start="20:49:25.926521"))
+
+
+@pytest.mark.parametrize(("listed_type", "state"), [("0x0000", "ECR"), ("0x0008", "ECO")])
+def test_a_lone_echo_reply_comes_from_the_host_that_sent_it(listed_type, state):
+    row = f"1700000000,0,icmp,192.0.2.1,{listed_type},  <-,198.51.100.7,0x0100,{state},1,70,0,0,\n"
+    assert rows(read(HEADER + row), *ENDS, *COUNTS) == [
+        ("198.51.100.7", 0, "192.0.2.1", 0, "icmp", 1, 56, 0, 0)
+    ]
+
+
+def test_later_fragments_of_ipv6_are_fragments():
+    row = "1700000000,0,udp,2001:db8::1,4711,   ->,2001:db8::2,0,INT,1,1200,1200,1,\n"
+    assert rows(read(HEADER + row), "src_port", "state") == [(0, "fragment")]

@@ -145,4 +145,60 @@ def test_agrees_with_nfdump_on_real_files(shared, tool):
     for file in files:
         expected = second_opinions.nfdump(file)
         assert second_opinions.ours([file], scaled=True) == expected
-        assert second_opinions.ours(list(file.parent.glob(f"{file.name}.csv*")), scaled=True) == expected
+        for printed in file.parent.glob(f"{file.name}.csv*"):
+            assert second_opinions.ours([printed], scaled=True) == expected
+
+
+EXPORTED = "ts,td,pr,sa,da,sp,dp,flg,ipkt,ibyt,opkt,obyt,ra,dir,in,out,tr,evt,xevt,msec\n"
+
+
+def exported(*records):
+    """Each record changes some fields of a UDP flow."""
+    values = (
+        "1700000000,1,17,192.0.2.1,192.0.2.2,5000,80,........,5,501,0,0,192.0.2.9,I,1,2,0,INVALID,Ignore,0"
+    )
+    usual = dict(zip(EXPORTED.strip().split(","), values.split(","), strict=True))
+    return EXPORTED + "".join(",".join(map(str, (usual | one).values())) + "\n" for one in records)
+
+
+def test_a_fortigates_out_counters_are_no_replies():
+    frame = read(exported(*({"sp": port, "opkt": 5, "obyt": 501} for port in range(5000, 5010))))
+    assert set(rows(frame, "dst_packets", "state")) == {(0, "unanswered")}
+
+
+def test_what_is_exported_in_and_out_counts_once():
+    assert len(read(exported({}, {"dir": "E"}))) == 1
+
+
+@pytest.mark.parametrize("counts", [(601, 601, 601, 601), (601, 1202, 1803, 2404)])
+def test_deltas_and_totals_are_told_apart_by_how_they_grow(counts):
+    minutes = [
+        {"td": 60 * minute, "ipkt": count, "ibyt": count * 99 + minute}
+        for minute, count in enumerate(counts, 1)
+    ]
+    expected = [(1700000000 + 60 * minute, 601) for minute in range(4)]
+    assert rows(read(exported(*minutes)), "start", "src_packets") == expected
+
+
+def test_an_exporter_without_ports_is_known_by_its_tcp():
+    frame = read(exported({"pr": 6, "sp": 0, "dp": 0, "ibyt": 6501}))
+    assert frame["state"].to_list() == ["established"]
+
+
+def test_firewall_events_but_not_those_of_nat_stand_for_packets():
+    nothing = {"pr": 6, "td": 0, "ipkt": 0, "ibyt": 0, "msec": 1700000030000}
+    teardowns = [
+        nothing | {"evt": "DELETE", "xevt": cause, "sp": port} for cause, port in ((2030, 1), ("Ignore", 2))
+    ]
+    frame = read(exported(*teardowns, nothing | {"ts": 0, "evt": "DENIED", "xevt": "I-ACL", "sp": 3}))
+    assert rows(frame, "src_port", "start", "state") == [
+        (1, 1700000000, "half-open"),
+        (3, 1700000030, "half-open"),
+    ]
+
+
+def test_a_slow_clock_shows_against_the_time_of_arrival():
+    reading = Reading()
+    slow = {"ts": 1700000000 - 8 * 3600, "ra": "192.0.2.8", "tr": 1700000016}
+    assert rows(read(exported({"tr": 1700000016}, slow), reading), "start") == [(1700000000,)] * 2
+    assert reading.profiles["192.0.2.8"].clock_offset_seconds == -8 * 3600

@@ -110,9 +110,10 @@ def test_a_missing_column_is_named():
 
 
 @pytest.mark.parametrize("start", [CLEAN, OBJECT + '\n{"sa": "'])
-def test_an_endless_line_is_refused(start):
-    with pytest.raises(InputError, match="longer than 4 MiB"):
-        read(start + "9" * (9 << 20))
+def test_an_endless_line_is_one_bad_row(start):
+    reading = Reading()
+    assert len(read(start + "9" * (9 << 20), reading)) == 1
+    assert (reading.skipped.total(), "longer than 4 MiB" in reading.notes[-1]) == (1, True)
 
 
 def test_a_million_empty_rows_are_passed_over_but_endless_comments_are_refused():

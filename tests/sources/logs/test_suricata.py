@@ -50,3 +50,15 @@ def test_icmp_and_the_name_of_the_sensor():
 
 def test_flows_are_found_after_many_other_events():
     assert len(read(eve(*[FORWARD | {"event_type": "dns"}] * 1000, FLOW))) == 1
+
+
+def test_icmp_errors_are_no_answer():
+    events = [
+        FLOW | {"proto": "UDP", "flow": FLOW["flow"] | {"state": state}} for state in ("new", "established")
+    ]
+    assert rows(read(eve(*events)), "dst_packets", "state") == [(0, "unanswered"), (4, "established")]
+
+
+def test_a_packet_too_short_for_a_frame_shows_that_link_bytes_are_not_counted():
+    syn = FLOW | {"flow": TIMES | {"pkts_toserver": 1, "bytes_toserver": 40}}
+    assert read(eve(FLOW, syn))["src_bytes"].to_list() == [1070, 40]

@@ -127,7 +127,7 @@ def test_a_folder_gives_its_connection_logs_as_one_sensor(tmp_path):
     for name, content in {
         "2023-11-14/conn.22:00:00-23:00:00.log": tsv(ROW),
         "2023-11-14/dns.22:00:00-23:00:00.log": tsv(dns, path="dns"),
-        "current/conn.log": tsv(ROW),
+        "current/conn.log": tsv(ROW | {"ts": 1_700_003_600}),
         "current/conn_long.log": tsv(ROW, path="conn_long"),
         "current/ssl.log": json.dumps(dns),
         "current/stderr.log": "listening on eth0\n",
@@ -143,10 +143,17 @@ def test_a_folder_gives_its_connection_logs_as_one_sensor(tmp_path):
         list(read_inputs([tmp_path / "current/ssl.log"], Reading()))
 
 
-def test_rotated_files_outside_the_range_are_not_read(tmp_path):
+def test_a_flow_that_was_logged_long_after_the_range_is_found(tmp_path):
+    short, long = ROW | {"ts": 3600 * 480_009}, ROW | {"ts": 3600 * 480_000, "duration": 34_000}
+    (tmp_path / "conn.09:00:00-10:00:00.log").write_text(tsv(*[short] * 2000, long))
+    reading = Reading(since=3600 * 480_001 * 10**6, until=3600 * 480_002 * 10**6)
+    assert rows(frame_of(read_inputs([tmp_path], reading), reading), "start") == [(3600 * 480_000,)]
+
+
+def test_rotated_files_from_before_the_range_are_not_read(tmp_path):
     for hour in range(8):
         row = ROW | {"ts": 3600 * (hour + 480_000) + 5}
         (tmp_path / f"conn.0{hour}:00:00-0{hour + 1}:00:00.log").write_text(tsv(row))
     reading = Reading(since=3600 * 480_004 * 10**6, until=3600 * 480_005 * 10**6)
     assert rows(frame_of(read_inputs([tmp_path], reading), reading), "start") == [(3600 * 480_004 + 5,)]
-    assert (reading.skipped["files outside the time range"], reading.rows) == (4, 4)
+    assert (reading.skipped["files outside the time range"], reading.rows) == (2, 6)

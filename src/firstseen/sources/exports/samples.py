@@ -14,7 +14,7 @@ from firstseen.sources.exports.memory import Recent
 from firstseen.sources.records.details import select
 from firstseen.sources.records.duplicates import Sides
 from firstseen.sources.records.evidence import Evidence
-from firstseen.sources.records.limits import MAX_SAMPLING
+from firstseen.sources.records.limits import MAX_SAMPLING, TOO_FAST
 
 MAX_METERS = 64
 NOT_IP = "samples that hold no IP packet"
@@ -54,7 +54,7 @@ class Samples:
         details, sensors, rates = details.take(rows), sensors[rows], rates[rows]
         packets["time"] = details["received"]
         if (unwanted := rates > MAX_SAMPLING).any():
-            self._evidence.count_impossible(sensors[unwanted], "more than any link carries")
+            self._evidence.count_impossible(sensors[unwanted], TOO_FAST)
         unwanted |= self._sides.find_repeats(packets, details, sensors, details["received"])
         packets, sensors, rates = (select(column, ~unwanted) for column in (packets, sensors, rates))
         firsts, meters = distinct(sensors, rates)

@@ -1,7 +1,8 @@
 """What is remembered of each exporting process: its templates, and its sampling rates by their scope."""
 
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import count
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ MAX_SESSIONS = 1 << 13
 MAX_TEMPLATES = 1 << 13
 MAX_RATES = 1 << 16
 
-_MAX_ANNOUNCERS = 64
+_MAX_ANNOUNCERS, _MAX_LENDERS = 64, 8
 _NEARBY_SEQUENCE = 256
 
 
@@ -39,6 +40,10 @@ class Identity(NamedTuple):
     version: int
     domain: int
 
+    @property
+    def device(self) -> tuple[str, int]:
+        return self.exporter, self.version
+
 
 @dataclass(eq=False)
 class Session:
@@ -48,8 +53,11 @@ class Session:
     boot_time: int = 0
     has_flows: bool = False
     has_templates: bool = False
-    lender: "Session | None" = None
-    """The session whose numbering this one goes on with. It is the same process on a new port."""
+    lenders: "deque[Session]" = field(default_factory=lambda: deque(maxlen=_MAX_LENDERS))
+    """Sessions that go on with each other's numbering are one process on changing ports, and share this.
+
+    It holds those that have sent templates, for the others to use.
+    """
 
 
 class Sessions:
@@ -62,14 +70,14 @@ class Sessions:
         self._newest: Recent[Identity, Session] = Recent(MAX_SESSIONS)
         self._templates: Recent[tuple[Session, int], Template] = Recent(MAX_TEMPLATES)
         self._rates: Recent[tuple[Session, Scope, int], int] = Recent(MAX_RATES)
-        self._announcers: dict[str, Recent[Identity, Session]] = {}
+        self._announcers: Recent[tuple[str, int], Recent[Identity, Session]] = Recent(MAX_SESSIONS)
 
     def find(self, identity: Identity, sequence_number: int | None = None) -> Session:
         if (session := self._sessions.get(identity)) is None:
             session = Session(identity, next(self._serials), Sequence(identity.exporter))
             if sequence_number is not None:
                 session.sequence.number = sequence_number
-                self._find_lender(session)
+                self._find_lenders(session)
         self._sessions.renew(identity, session)
         self._newest.renew(identity._replace(port=0), session)
         return session
@@ -77,16 +85,19 @@ class Sessions:
     def template(self, session: Session, number: int) -> Template | None:
         if number == VERSION_5_SET:
             return VERSION_5
-        key = (session if session.has_templates else session.lender or session, number)
-        if template := self._templates.get(key):
-            self._templates.move_to_end(key)
-        return template
+        for owner in (session,) if session.has_templates else session.lenders:
+            if template := self._templates.get((owner, number)):
+                self._templates.move_to_end((owner, number))
+                return template
+        return None
 
     def set_template(self, session: Session, number: int, template: Template) -> None:
         known = self._templates.get((session, number))
         if known is None or (known.fields, known.is_options) != (template.fields, template.is_options):
             self.changes += 1
-        session.has_templates = True
+        if not session.has_templates:
+            session.has_templates = True
+            session.lenders.appendleft(session)
         self._templates.renew((session, number), template)
 
     def own_rate(self, session: Session, scope: Scope, value: int = 0) -> int:
@@ -109,7 +120,8 @@ class Sessions:
         self.scopes.add(scope)
         if scope > Scope.TEMPLATE:
             self._rates.renew((session, Scope.LATEST, 0), rate)
-        announcers = self._announcers.setdefault(session.identity.exporter, Recent(_MAX_ANNOUNCERS))
+        announcers = self._announcers.get(session.identity.device) or Recent(_MAX_ANNOUNCERS)
+        self._announcers.renew(session.identity.device, announcers)
         announcers.renew(session.identity, session)
 
     def snapshot(self) -> list[dict[str, Any]]:
@@ -137,11 +149,11 @@ class Sessions:
             for scope, value, rate in entry.get("rates", ()):
                 self.set_rate(session, Scope[scope], int(value), _within(rate, 32))
 
-    def _find_lender(self, session: Session) -> None:
+    def _find_lenders(self, session: Session) -> None:
         if other := self._newest.get(session.identity._replace(port=0)):
             step = (session.sequence.number - other.sequence.number) & 0xFFFFFFFF
             if step <= _NEARBY_SEQUENCE:
-                session.lender = other if other.has_templates else other.lender
+                session.lenders = other.lenders
 
     def _speakers(self, session: Session, scope: Scope) -> Iterator[Session]:
         """The sessions whose rates may apply, nearest first.
@@ -150,10 +162,10 @@ class Sessions:
         of its own from another port has its own rate, unless a record names its sampler.
         """
         yield session
-        if session.lender and not session.has_templates:
-            yield session.lender
+        if not session.has_templates:
+            yield from session.lenders
         if scope is not Scope.TEMPLATE:
-            for other in reversed(self._announcers.get(session.identity.exporter, {}).values()):
+            for other in reversed(self._announcers.get(session.identity.device, {}).values()):
                 if (
                     scope is Scope.SAMPLER
                     or other.identity.port == session.identity.port

@@ -13,7 +13,7 @@ from firstseen.sources.logs.cells import Cells
 from firstseen.sources.logs.log_format import LogFormat, flags_by_letter
 from firstseen.sources.records.assembly import Shape
 from firstseen.sources.records.limits import ETHERNET_BYTES, MAX_PACKETS, MAX_PORT
-from firstseen.sources.records.marks import ICMP_REQUESTS, turn_round
+from firstseen.sources.records.marks import ICMP_REQUESTS, is_version_6, turn_round
 
 _NOT_IP = re.compile("man|evt|r?arp|llc|lldp|stp|isis|ipxspx|loop|wlan|well|eapol")
 _HANDSHAKE_STATES = {"REQ": (SYN, 0), "S0": (SYN, 0), "ACC": (SYN, SYN | ACK)}
@@ -112,6 +112,8 @@ class Argus(LogFormat):
         packed = (flows["protocol"] == ICMP) & cells.is_word("source_port")
         flows["dst_port"][packed] = flows["src_port"][packed] >> 8
         flows["src_port"][packed] &= 0xFF
+        # The later fragments of IPv6 are listed to port 0, from a port that is part of their identification.
+        flows["src_port"][(flows["protocol"] == UDP) & (flows["dst_port"] == 0) & is_version_6(flows)] = 0
 
     def _count(self, cells: Cells, flows: np.ndarray) -> None:
         """Older files give only totals, which are then shared out between the sides that spoke."""

@@ -42,7 +42,7 @@ class LogReader:
         self._assembly = Assembly(log.reading, log.delay)
         self._good = self._bad = self._lines = 0
         self._first_bad = ""
-        self._unfinished = b""
+        self._unfinished, self._in_endless_row = b"", False
 
     def batches(self) -> Iterator[FlowBatch]:
         for block in _blocks(self._stream):
@@ -61,15 +61,18 @@ class LogReader:
 
     def _split(self, block: bytes | memoryview) -> Iterator[Cells]:
         text, done = self._unfinished + block, 0
+        if self._in_endless_row:
+            _, line_end, text = text.partition(b"\n")
+            self._in_endless_row = not line_end
         for cells, used in self._rows.split(text):
             yield cells
             self._lines += 0 if self._first_bad else count_lines(cells.data[:used])
             done += used
         self._unfinished = text[done:]
         if len(self._unfinished) > MAX_ROW_BYTES:
-            if not self._reading.live:
-                raise InputError(f"{self._stream.name}: a row is longer than {MAX_ROW_BYTES >> 20} MiB")
-            self._unfinished = b""
+            self._reading.rows += 1
+            self._count_bad(1, 0, f"it is longer than {MAX_ROW_BYTES >> 20} MiB")
+            self._unfinished, self._in_endless_row = b"", True
 
     def _convert(self, cells: Cells) -> np.ndarray:
         try:

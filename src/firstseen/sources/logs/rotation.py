@@ -10,7 +10,7 @@ from firstseen.sources.reading import Reading
 from firstseen.sources.streams import Stream
 
 SLACK = 3600 * SECOND
-"""Rows are written when their flows end, so files this close to the range are read too."""
+"""A file's closing is only estimated, so those that close this long before the range are read too."""
 
 _CLOCK = r"(\d\d)[:_-](\d\d)[:_-](\d\d)"
 _SPAN = re.compile(rf"(?<![\d-]){_CLOCK}-{_CLOCK}(?![\d-])")
@@ -41,7 +41,7 @@ def is_outside_range(stream: Stream, first_flows: np.ndarray, reading: Reading) 
     path = Path(stream.name)
     if reading.live or not (stream.is_file and path.is_file() and _STAMP.search(path.name)):
         return False
-    if reading.since is None and reading.until is None:
+    if reading.since is None:  # A flow of any length may be logged after the range, so later files are read.
         return False
     opened, written = int(np.median(first_flows["end"])), int(path.stat().st_mtime * SECOND)
     if span := _SPAN.search(path.name):
@@ -49,7 +49,7 @@ def is_outside_range(stream: Stream, first_flows: np.ndarray, reading: Reading) 
         closed = opened + (int(end - begin) % _DAY or _DAY) * SECOND
     else:
         closed = written if written >= opened else 1 << 62
-    return misses_range(int(first_flows["start"].min()) - SLACK, closed + SLACK, reading)
+    return closed + SLACK < reading.since
 
 
 def skip_file(reading: Reading) -> None:

@@ -9,10 +9,10 @@ from firstseen.flows.state import assign_states
 from firstseen.sources.reading import Reading
 from firstseen.sources.records import firewall, joining
 from firstseen.sources.records.clock import Clocks, Watermark, clamp_times
-from firstseen.sources.records.details import DETAIL, NO_START, UNDECLARED, select
+from firstseen.sources.records.details import DETAIL, UNDECLARED, select
 from firstseen.sources.records.duplicates import Sides, clear_repeated_counters
 from firstseen.sources.records.evidence import Evidence
-from firstseen.sources.records.limits import find_impossible
+from firstseen.sources.records.limits import TOO_FAST, find_impossible
 from firstseen.sources.records.marks import forget_first_flags, infer_marks, settle_ports
 from firstseen.sources.records.stretches import Stretches, lengthen_instants
 
@@ -20,6 +20,8 @@ BATCH_RECORDS = 1 << 16
 HELD_RECORDS = 1 << 17
 """A one-way record waits for its other half until this many more have come."""
 NOTHING_COUNTED = "records that count no packets"
+
+_WILD_TIME = "far in time from its others"
 
 
 class Shape(Enum):
@@ -96,15 +98,18 @@ class Assembly:
             self._reading.note(f"{name}: clamped the impossible times of {self._clamped:,} records")
 
     def _possible(self, flows: np.ndarray, details: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        wild = self.clocks.correct(flows, details)
+        flows, details = self._leave_out(flows, details, self.clocks.correct(flows, details), _WILD_TIME)
         clamped, alone = clamp_times(flows)
         self._clamped += clamped
-        wild |= alone
-        impossible = wild.copy()
-        find_impossible(flows, details["form"] & NO_START != 0, impossible)
-        if impossible.any():
-            self.evidence.count_impossible(flows["sensor"][wild], "far in time from its others")
-            self.evidence.count_impossible(flows["sensor"][impossible & ~wild], "more than any link carries")
+        flows, details = self._leave_out(flows, details, alone, _WILD_TIME)
+        return self._leave_out(flows, details, find_impossible(flows, details), TOO_FAST)
+
+    def _leave_out(
+        self, flows: np.ndarray, details: np.ndarray, impossible: np.ndarray, cause: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if not impossible.any():
+            return flows, details
+        self.evidence.count_impossible(flows["sensor"][impossible], cause)
         return select(flows, ~impossible), select(details, ~impossible)
 
     def _count_once(self, flows: np.ndarray, details: np.ndarray) -> np.ndarray:

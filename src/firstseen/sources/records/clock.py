@@ -26,7 +26,7 @@ _ENOUGH_RECORDS = 3
 def _stand_alone(flows: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Marks the starts, and the ends, that lie far from the times of their sensor's neighbouring records."""
     wild = np.zeros((2, len(flows)), bool)
-    for sensor in np.unique(flows["sensor"]) if np.ptp(times) > WILD else ():
+    for sensor in np.unique(flows["sensor"]) if len(times) and np.ptp(times) > WILD else ():
         if len(rows := np.flatnonzero(flows["sensor"] == sensor)) > _NEIGHBOURS:
             # Both ends of the batch borrow the nearest whole window.
             window = 2 * min(_NEIGHBOURS, (len(rows) - 1) // 2) + 1
@@ -86,7 +86,8 @@ class Clocks:
                 flows[name] = np.maximum(flows[name] - offsets, 0)
         current = (lateness < WILD) & (lateness > -_EARLIEST_RECORD)
         self._is_current[sensors[current]] = True
-        self._evidence.count_lateness(sensors[current][::_STRIDE], lateness[current][::_STRIDE])
+        timed = np.flatnonzero(current & (self.is_trusted or has_header))[::_STRIDE]
+        self._evidence.count_lateness(sensors[timed], lateness[timed])
         # With one sound time a record can still be mended.
         return (
             ~current

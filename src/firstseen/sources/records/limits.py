@@ -4,6 +4,7 @@ import numpy as np
 
 from firstseen.compiled import kernel, step
 from firstseen.flows.schema import SECOND
+from firstseen.sources.records.details import NO_START
 
 MAX_PORT = 0xFFFF
 MAX_PACKETS = 0xFFFFFFFF
@@ -15,6 +16,7 @@ LAST_SECOND = 1 << 33
 FASTEST_LINK_BPS = 1.6e12
 FASTEST_LINK_PPS = FASTEST_LINK_BPS / (84 * 8)
 """The shortest Ethernet frame takes 84 bytes on the wire."""
+TOO_FAST = "more than any link carries"
 LARGEST_PACKET_BYTES = 1 << 20
 """Offloading can show a sensor packets of several times IP's own limit."""
 
@@ -30,14 +32,18 @@ def _cannot_be_true(packets: int, size: int, scale: float) -> bool:
 
 
 @kernel
-def find_impossible(flows: np.ndarray, untimed: np.ndarray, impossible: np.ndarray) -> None:
+def find_impossible(flows: np.ndarray, details: np.ndarray) -> np.ndarray:
     """Marks the records whose counts no link could carry. One without a duration is given a minute."""
+    impossible = np.empty(len(flows), np.bool_)
     for index in range(len(flows)):
         flow = flows[index]
-        seconds = max((flow["end"] - flow["start"]) / SECOND, 60.0 if untimed[index] else 1.0)
+        seconds = max(
+            (flow["end"] - flow["start"]) / SECOND, 60.0 if details[index]["form"] & NO_START else 1.0
+        )
         scale = flow["sampling"] / seconds
-        impossible[index] |= (
+        impossible[index] = (
             flow["sampling"] > MAX_SAMPLING
             or _cannot_be_true(np.int64(flow["src_packets"]), flow["src_bytes"], scale)
             or _cannot_be_true(np.int64(flow["dst_packets"]), flow["dst_bytes"], scale)
         )
+    return impossible

@@ -9,6 +9,7 @@ from firstseen.flows.schema import ACK, FIN, ICMP, ICMP6, PSH, RST, SCTP, SYN, T
 ICMP_REQUESTS = np.isin(np.arange(256), (8, 10, 13, 15, 17, 128, 130, 133, 135, 139, 144))
 
 _BASIC_FLAGS = FIN | SYN | RST | PSH | ACK
+_IPV4_BYTES = 20
 _TCP_OPTION_BYTES = 24
 _PADDED_BYTES = 46
 """Ethernet pads a shorter packet to this, and sensors that count frames include the padding."""
@@ -67,9 +68,16 @@ def settle_ports(flows: np.ndarray) -> None:
 
 @step
 def _header_bytes(flow: FlowRecord) -> int:
-    ip = 20 if flow["src_high"] == 0 and flow["src_low"] >> 32 == 0xFFFF else 40
+    ip = _IPV4_BYTES if flow["src_high"] == 0 and flow["src_low"] >> 32 == 0xFFFF else 40
     ported = flow["protocol"] == UDP or is_icmp(flow)
     return ip + (20 if flow["protocol"] == TCP else 8 if ported else 0)
+
+
+@step
+def _at_least_headers(flow: FlowRecord, packets: int, size: int) -> int:
+    """Some sensors count too few bytes, or none. But a last fragment may be shorter than any whole packet."""
+    may_be_fragments = flow["src_port"] == 0 and flow["dst_port"] == 0 and size > packets * _IPV4_BYTES
+    return size if may_be_fragments else max(size, packets * _header_bytes(flow))
 
 
 @step
@@ -145,8 +153,8 @@ def infer_marks(flows: np.ndarray) -> None:
         marks = np.int64(flow["marks"])
         if not marks & schema.FIRST and _is_backwards(flow):
             swap_sides(flow)
-        flow["src_bytes"] = max(flow["src_bytes"], flow["src_packets"] * _header_bytes(flow))
-        flow["dst_bytes"] = max(flow["dst_bytes"], flow["dst_packets"] * _header_bytes(flow))
+        flow["src_bytes"] = _at_least_headers(flow, flow["src_packets"], flow["src_bytes"])
+        flow["dst_bytes"] = _at_least_headers(flow, flow["dst_packets"], flow["dst_bytes"])
         sent = _has_data(flow, flow["src_packets"], flow["src_bytes"], flow["src_flags"])
         if not marks & schema.FIRST or (marks & schema.OPENED and not marks & schema.CONFIRMED):
             marks |= schema.SRC_DATA if sent else 0

@@ -30,12 +30,12 @@ _JITTER = 2 * SECOND
 _SAME_EXPORT = 3 * SECOND
 _BUSY_PACKETS, _BURST_PACKETS, _BURST_PPS = 20, 1000, 10_000_000
 _SLOWEST_GUESS_PPS = 10
-_ENOUGH_REPEATS = 3
+_ENOUGH_REPEATS, _MANY_REPEATS = 3, 20
 _TOTALS = TOTAL_PACKETS | TOTAL_BYTES
 
 REPORT = np.dtype(
     [
-        *((name, "i8") for name in ("key", "born", "begin", "end")),
+        *((name, "i8") for name in ("key", "born", "begin", "end", "sent")),
         ("counts", "i8", 4),  # Packets and bytes of src, then of dst, as they were reported.
         ("sums", "i8", 4),
     ]
@@ -109,8 +109,16 @@ def _goes_on(flow: FlowRecord, detail: Detail, report: np.void) -> bool:
 
 
 @step
-def _is_later(flow: FlowRecord, report: np.void) -> bool:
-    """Two line cards may each report a share of the same stretch, and end it a moment apart."""
+def _sent_together(detail: Detail, report: np.void) -> bool:
+    sent = detail["exported"] or detail["received"]
+    return sent != 0 and abs(sent - report["sent"]) < _SAME_EXPORT
+
+
+@step
+def _is_later(flow: FlowRecord, detail: Detail, report: np.void) -> bool:
+    """Two line cards may each report their share of one stretch, with times that differ a little."""
+    if _sent_together(detail, report) and _has_own_start(flow, detail) and flow["start"] != report["born"]:
+        return False
     stretch = flow["end"] - report["end"]
     return stretch >= _SAME_EXPORT or 4 * stretch > report["end"] - report["begin"]
 
@@ -127,7 +135,8 @@ def _vote(flow: FlowRecord, report: np.void, tally: np.void) -> None:
 
 
 @step
-def _store(flow: FlowRecord, report: np.void) -> None:
+def _store(flow: FlowRecord, detail: Detail, report: np.void) -> None:
+    report["sent"] = detail["exported"] or detail["received"]
     counts, sums = report["counts"], report["sums"]
     counts[0], counts[1] = flow["src_packets"], flow["src_bytes"]
     counts[2], counts[3] = flow["dst_packets"], flow["dst_bytes"]
@@ -153,16 +162,19 @@ def _recall(
         known = report["key"] == key
         if known and _goes_on(flow, detail, report):
             earlier[turn] = report
-            if _is_later(flow, report):
+            if _is_later(flow, detail, report):
                 if detail["event"] != DELETED:
                     add_time(intervals, flow["sensor"], flow["end"] - report["end"])
                     _vote(flow, report, tally)
                 report["begin"], report["end"] = report["end"], flow["end"]
         else:
             # A flow that was cut goes on after a far shorter pause than it had lasted.
+            pause = flow["start"] - report["end"] + _JITTER
+            was_cut = known and 0 <= pause < _JITTER + (report["end"] - report["begin"]) // 4
             if (
-                known
-                and 0 <= flow["start"] - report["end"] + _JITTER < (report["end"] - report["begin"]) // 4
+                was_cut
+                and report["end"] - report["begin"] > _SAME_EXPORT
+                and not _sent_together(detail, report)
             ):
                 add_time(intervals, flow["sensor"], flow["start"] - report["begin"])
                 tally["moved"] += 1
@@ -170,7 +182,7 @@ def _recall(
             report["end"] = flow["end"]
             for unit in range(4):
                 report["sums"][unit] = 0
-        _store(flow, report)
+        _store(flow, detail, report)
 
 
 @step
@@ -190,7 +202,7 @@ def _count_event_once(flow: FlowRecord, detail: Detail, report: np.void) -> None
     size, last = flow["src_bytes"] + flow["dst_bytes"], report["counts"][1] + report["counts"][3]
     total, stretch = report["sums"][1] + report["sums"][3], flow["end"] - report["end"]
     same_packets = flow["src_packets"] == report["counts"][0]
-    if size == last and same_packets and abs(stretch) < _JITTER and not _is_later(flow, report):
+    if size == last and same_packets and abs(stretch) < _JITTER and not _is_later(flow, detail, report):
         _subtract(flow, report["counts"], _TOTALS)
     elif detail["event"] == DELETED and size >= total > 0:
         expected = last * (max(stretch, 0) / max(report["end"] - report["begin"], SECOND))
@@ -214,14 +226,16 @@ def _narrow(
             _count_event_once(flow, detail, report)
         elif detail["form"] & UNDECLARED and undeclared_totals[flow["sensor"]]:
             _subtract(flow, report["counts"], _TOTALS)
-        flow["start"] = min(report["end"] if _is_later(flow, report) else report["begin"], flow["end"])
+        flow["start"] = min(
+            report["end"] if _is_later(flow, detail, report) else report["begin"], flow["end"]
+        )
 
 
 class Stretches:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         self._table = np.zeros(REMEMBERED, REPORT)
-        self._sends_totals = np.zeros(len(evidence.tallies), bool)
+        self._sends_totals, self._restored = np.zeros((2, len(evidence.tallies)), bool)
 
     def narrow(self, flows: np.ndarray, details: np.ndarray) -> np.ndarray:
         """Changes the records in place. Marks those whose flow has had packets or bytes counted before."""
@@ -261,6 +275,10 @@ class Stretches:
                 limits[sensor], timeouts[sensor] = 3 * self._timeout(sensor, 0.95) // 2, timeout
         durations = flows["end"] - flows["start"]
         rows = np.flatnonzero(durations > limits[flows["sensor"]])
+        # If starts never move, most long flows come again. A few chance repeats must not squeeze them all.
+        long_ones = np.bincount(flows["sensor"][rows], minlength=len(keeping))
+        is_sure = self._restored | (4 * self._evidence.tallies["repeats"] >= long_ones)
+        rows = rows[is_sure[flows["sensor"][rows]]]
         sensors = flows["sensor"][rows]
         shares = np.where(self._sends_totals[sensors], timeouts[sensors] / durations[rows], 1)
         flows["start"][rows] = flows["end"][rows] - timeouts[sensors]
@@ -269,11 +287,12 @@ class Stretches:
 
     def snapshot(self) -> dict[int, int]:
         """The active timeouts that `trim` uses, in microseconds."""
-        return {
-            sensor: self._timeout(sensor, 0.5) for sensor in np.flatnonzero(self.keeping_starts()).tolist()
-        }
+        is_sure = self._restored | (self._evidence.tallies["repeats"] >= _MANY_REPEATS)
+        sensors = np.flatnonzero(is_sure & self.keeping_starts()).tolist()
+        return {sensor: self._timeout(sensor, 0.5) for sensor in sensors}
 
     def restore(self, sensor: int, timeout: int) -> None:
+        self._restored[sensor] = True
         self._evidence.tallies["repeats"][sensor] += 1
         self._evidence.count_interval(sensor, timeout)
 
