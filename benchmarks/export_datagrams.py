@@ -52,7 +52,7 @@ def flow_sample(
     source: int = 0,
     counters: Sequence[int] = (0, 0, 0),
 ) -> bytes:
-    """A packet on its way from interface 1 to 2. The counters are the sequence number, the pool and the drops."""
+    """A packet on its way from interface 1 to 2. The counters are its sequence, pool and drops."""
     header, (sequence, pool, drops) = frame[:128], counters
     raw = struct.pack(">4I", protocol, length, 0, len(header)) + header + bytes(-len(header) % 4)
     sample = struct.pack(">10I", sequence, source, rate, pool, drops, 1, 2, 1, 1, len(raw)) + raw

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks import export_datagrams as build
-from benchmarks.export_datagrams import EXPORT_SECONDS, EXPORTER, flow_set
+from benchmarks.export_datagrams import EXPORT_SECONDS, flow_set
 
 TARGET = "203.0.113.10"
 REFLECTORS, PACKETS_PER_SECOND, PACKET_BYTES, SECONDS = 200, 600, 468, 120
@@ -67,7 +67,8 @@ class Router:
         clock = (EXPORT_SECONDS - self.slow_seconds) * 1000 + offset
         rate = int.from_bytes(self.sampling.to_bytes(4), "little" if self.rate_in == "reversed" else "big")
         values = {
-            8: source, 12: TARGET, 7: 123, 11: 1024 + flow * 307, 4: 17, 10: 1, 14: 2, 61: side, 48: 7, 34: rate,
+            8: source, 12: TARGET, 7: 123, 11: 1024 + flow * 307, 4: 17,
+            10: 1, 14: 2, 61: side, 48: 7, 34: rate,
             152: clock + start * 1000, 153: clock + end * 1000,
             22: build.UPTIME + offset + start * 1000, 21: build.UPTIME + offset + end * 1000,
             2: delta, 1: delta * PACKET_BYTES, 86: total, 85: total * PACKET_BYTES,
