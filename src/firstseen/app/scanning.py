@@ -124,7 +124,7 @@ class Scanner:
                 if _is_table(stream):
                     return self._scan_tables([stream])
                 return self._scan_traffic(read_streams([stream], self.reading))
-        if _are_tables(paths):
+        if are_tables(paths):
             return self._scan_tables(paths)
         return self._scan_traffic(read_inputs(paths, self.reading))
 
@@ -171,13 +171,14 @@ class Scanner:
         from firstseen.cluster.connection import connect
         from firstseen.cluster.scan import run_on
 
-        if _are_tables(paths):
+        if are_tables(paths):
             raise InputError("--cluster is for captures and flow logs, and the input is a table")
         pipeline = self.pipeline()
         with connect(address) as cluster:
             return self._outcome(run_on(cluster, pipeline, paths, self.reading), pipeline)
 
     def _scan_tables(self, inputs: Sequence[Path | Stream]) -> TableScan:
+        from firstseen.openset.blame import blamed_column
         from firstseen.sources.tables.read import read_into
 
         if (
@@ -203,6 +204,8 @@ class Scanner:
         for note in table.notes:
             self.reading.note(note)
         scan = TableScan(table, detector.judge(table.rows))
+        if blame := blamed_column(detector, table.rows, scan.verdicts.verdict):
+            self.reading.note(str(blame))
         if self.on_verdicts:
             self.on_verdicts(scan.columns())
         return scan
@@ -221,7 +224,7 @@ def _is_table(stream: Stream) -> bool:
     return is_table(stream.head)
 
 
-def _are_tables(paths: Sequence[Path]) -> bool:
+def are_tables(paths: Sequence[Path]) -> bool:
     """A folder of traffic may hold tables too, such as its labels."""
     files = [path for path in list_files(paths) if not _is_pipe(path)]
 
