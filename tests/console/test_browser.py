@@ -12,6 +12,8 @@ from firstseen.app.workspace import Workspace
 from firstseen.incidents.match import Match
 from firstseen.outputs.report import write_report
 from firstseen.simulation.demo import demo_captures
+from tests.app.scenes import flooded, users
+from tests.traffic import TARGET, together
 from tests.workspaces import make_incident
 
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -109,7 +111,7 @@ def test_on_a_narrow_screen_benign_and_dismiss_work_and_every_page_fits(page, co
         (candidate,) = workspace.discover()
         page.goto(f"{console(workspace).base_url}/login#token=sesame")
         expect(page).to_have_url(re.compile(r":\d+/$"))
-        for name in ("Overview", "Targets", "Models", "Candidates"):
+        for name in ("Overview", "Targets", "Networks", "Models", "Candidates"):
             go(page, name)
             assert fits_the_screen(page), name
         page.locator(".candidate a").click()
@@ -168,6 +170,39 @@ def test_an_incidents_page_follows_as_it_grows_joins_another_and_closes(page, co
         expect(page.locator(".title .state")).to_have_text("closed")
         expect(page.get_by_text("40,000 packets in all")).to_be_visible()
         expect(page.locator(".chart canvas")).to_be_visible()
+
+
+def test_a_flood_that_raised_nothing_is_taught_from_its_targets_page(page, console, watched):
+    with Workspace() as workspace:
+        watched(workspace, together(flooded(300, 30, 60), users(30, 60, start=60)))
+        assert workspace.incidents.count() == 0  # It came before the sensor had a past.
+        signed_in(page, console, workspace, "/targets")
+        page.get_by_role("link", name=TARGET).click()
+        chart = page.locator("#load .u-over").bounding_box()
+        page.mouse.move(chart["x"] + 0.19 * chart["width"], chart["y"] + 50)
+        page.mouse.down()
+        page.mouse.move(chart["x"] + 0.48 * chart["width"], chart["y"] + 50, steps=3)
+        page.mouse.up()
+        expect(page.locator("#vectors h2").first).to_contain_text("00:00:30 to 00:01:00")
+        expect(page.get_by_role("row").filter(has_text="changed")).to_contain_text("to port 53")
+
+        page.get_by_label("Name of the attack").fill("benign")
+        press(page, "Learn this name")
+        expect(page.get_by_role("alert")).to_contain_text("reserved")
+        expect(page.get_by_role("button", name="This was benign")).to_be_visible()
+        assert "--" not in page.locator("main").inner_text()
+        page.get_by_label("Name of the attack").fill("query-flood")
+        press(page, "Learn this name")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Learned query-flood")
+        taken = page.locator("section").filter(has_text="What was taken").get_by_role("listitem")
+        expect(taken).to_have_text([re.compile("udp established to port 53")])
+
+        page.get_by_role("link", name="Back to the target").click()
+        press(page, "Choose this stretch")
+        page.get_by_label("tcp established to port 80").check()
+        press(page, "This was benign")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Marked benign")
+        assert [it.exemption.port for it in workspace.exceptions.list()] == [80]
 
 
 def test_a_filter_lasts_through_signing_in_paging_and_a_visit_to_an_incident(page, console):

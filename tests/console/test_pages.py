@@ -1,15 +1,22 @@
 """What the pages say, without a browser."""
 
+import json
 import re
 
 import pytest
 
+from firstseen.app.settings import Settings
 from firstseen.app.workspace import Workspace
 from firstseen.console import overview
+from firstseen.console.app import use_settings
 from firstseen.flows.schema import SECOND
 from firstseen.service.health import SensorHealth, WatchHealth
 from firstseen.workspace.packing import to_microseconds, wall_time
+from firstseen.workspace.tables import recent_traffic
 from firstseen.workspace.watches import WatchStore
+from tests.app.scenes import users
+from tests.traffic import TARGET
+from tests.watching import eventually
 from tests.workspaces import NOON, make_incident
 
 
@@ -28,7 +35,7 @@ def client(console, workspace):
     return client
 
 
-def report_watch(workspace, name, running=True, **ended):
+def report_watch(workspace, name, running=True, loads=None, **ended):
     sensors = [
         SensorHealth(name=it, label=it, source=it, last_record=wall_time(), records=1, ended=has_ended)
         for it, has_ended in ended.items()
@@ -36,6 +43,7 @@ def report_watch(workspace, name, running=True, **ended):
     health = WatchHealth(
         name=name, reported=wall_time(), running=running, model_version=0, sensors=sensors, sources=[],
         queues=[], dropped={}, judged=0, unknown=0, open_incidents=[], stale_incidents=[],
+        load_by_network=loads or {},
     )  # fmt: skip
     WatchStore(workspace.database).report(name, health.model_dump(), {})
 
@@ -108,3 +116,56 @@ def test_refusals_name_no_command_or_option(client, path):
     answer = client.get(path)
     assert answer.status_code in (400, 404)
     assert not re.search(r"`firstseen| --[a-z]", answer.text)
+
+
+def chart_of(page, id):
+    return json.loads(re.search(rf"id=\"{id}\" data-chart='(.*?)'", page)[1])
+
+
+def test_a_targets_load_stands_beside_its_usual_peak_and_outlasts_recent_traffic(client, workspace, watched):
+    watched(workspace, users(40, 150))
+    assert client.get("/targets", params={"find": f" {TARGET} "}).headers["location"] == f"/targets/{TARGET}"
+    for target in (TARGET, "203.0.113.0/24"):
+        page = client.get(f"/targets/{target}").text
+        _, packets, _, usual = chart_of(page, "load")["data"]
+        assert (max(packets), usual[0], chart_of(page, "week")["data"][1][-1]) == pytest.approx(
+            [40] * 3, rel=0.1
+        )
+    with workspace.database.write() as connection:
+        connection.execute(recent_traffic.delete())
+    page = client.get(f"/targets/{TARGET}").text
+    packets = chart_of(page, "load")["data"][1]
+    assert (packets[0], packets[-1], "Nothing can be taught" in page) == (
+        None,
+        pytest.approx(40, rel=0.1),
+        True,
+    )
+
+
+def test_a_target_or_a_time_with_no_traffic_says_so_and_changes_nothing(client, workspace, watched):
+    watched(workspace, users(40, 30))
+    assert "No traffic is known" in client.get("/targets/2001:db8::/32").text
+    assert "is not an address" in client.get("/targets?find=shop").text
+    for since, words in (("soon", "is not a time"), ("2030-01-01", "no traffic to")):
+        page = client.get(f"/targets/{TARGET}?since={since}").text
+        assert (words in page, "Learn this name" in page) == (True, False)
+    job = client.send_form("/learn", target=TARGET, since="2030-01-01", until="", benign="true").headers[
+        "location"
+    ]
+    eventually(lambda: "Nothing was changed" in client.get(job).text)
+    assert workspace.exceptions.list() == []
+
+
+def test_networks_are_listed_by_need_with_their_share_of_capacity(client, workspace):
+    assert "No named networks" in client.get("/networks").text
+    names = ("idle", "full", "<b>attacked")
+    networks = [
+        {"name": it, "prefixes": [f"10.{n}.0.0/16"], "capacity_mbps": 100} for n, it in enumerate(names)
+    ]
+    use_settings(client.app, Settings(networks=networks))
+    workspace.incidents.record([make_incident(target="10.2.0.1", network="<b>attacked", open=True)])
+    for watch, bits in (("east", 80e6), ("west", 30e6)):
+        report_watch(workspace, watch, loads={"full": (1000, bits)})
+    page = client.get("/networks").text
+    assert re.findall(r'prose name">(.*?)<', page) == ["&lt;b&gt;attacked", "full", "idle"]
+    assert re.findall(r"</meter> (\d+)%", page) == ["0", "80", "0"]

@@ -87,6 +87,11 @@ def dismiss(context: WithContext, id: str) -> None:
     context.workspace.candidates.dismiss(id)
 
 
+@router.post("/candidates/{id}/restore", status_code=204)
+def restore(context: WithContext, id: str) -> None:
+    context.workspace.candidates.restore(id)
+
+
 @router.post("/learn", response_model=None)
 def learn(context: WithContext, lesson: LearnRequest) -> Object:
     """Answers when the lesson is learned, or with 409 and the check if it is refused."""

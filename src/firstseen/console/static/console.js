@@ -9,6 +9,9 @@ addEventListener("click", (event) => {
   drawCharts(true);
 });
 
+// Chromium 156 has crashed the tab when htmx refreshed an incident's page with this. htmx does without it.
+delete Element.prototype.moveBefore;
+
 function showOffline(offline) {
   document.querySelector(".offline").hidden = !offline;
 }

@@ -3,6 +3,10 @@ const charts = new Map();
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const si = (value) => (value == null ? "" : short.format(value).replace("B", "G").replace("K", "k"));
 
+const LEGEND_HEIGHT = 32;
+const plotSize = (element) => ({ width: element.clientWidth, height: element.clientHeight - LEGEND_HEIGHT });
+const sizes = new ResizeObserver((changes) => changes.forEach(({ target }) => charts.get(target)?.plot.setSize(plotSize(target))));
+
 // A canvas cannot read light-dark(), so the browser resolves the colour first.
 function colour(element, name, opacity = 1) {
   element.style.color = `var(--${name})`;
@@ -43,7 +47,7 @@ function chartOptions(element, { kind, data, selects, chosen }) {
     return ticks.map((tick) => uPlot.fmtDate(step >= 3600 && step < 86400 && tick % 86400 === 0 ? day : format)(inUtc(tick)));
   };
   const options = {
-    width: element.clientWidth, height: 200, tzDate: inUtc, cursor: { y: false, drag: { x: false } },
+    ...plotSize(element), tzDate: inUtc, cursor: { y: false, drag: { x: false } },
     scales: { y: fromZero, bits: fromZero },
     axes: [{ ...axis, grid: { show: false }, size: 28, space: (_, axis, low, high, width) => Math.max(80, width / (high - low)), values: times }, amounts],
     series: [{ label: " ", value: (_, seconds) => (seconds == null ? "" : `${clock(inUtc(seconds))} UTC`) }],
@@ -54,7 +58,7 @@ function chartOptions(element, { kind, data, selects, chosen }) {
       series("bit/s", "second", { width: 1.5, dash: [5, 4], scale: "bits" }),
     );
     if (data.length > 3) {
-      options.series.push(series("usual packets/s", "good", { width: 1, fill: colour(element, "good", 0.1) }));
+      options.series.push(series("usual packets/s", "faint", { width: 1, fill: colour(element, "faint", 0.16) }));
     }
     if (selects) allowSelection(element, options, chosen);
     options.axes.push({ ...amounts, scale: "bits", side: 1, grid: { show: false }, stroke: colour(element, "second") });
@@ -62,13 +66,15 @@ function chartOptions(element, { kind, data, selects, chosen }) {
     return options;
   }
   const step = data[0][1] - data[0][0];
-  const paths = uPlot.paths.bars({ size: [0.8, 40], align: 1 });
-  options.scales.x = { range: (_, first, last) => [first, last + step] };
   if (kind === "days") {
-    options.series.push(series("packets/s", "accent", { paths, width: 0, fill: colour(element, "accent", 0.7) }));
+    const bars = { paths: uPlot.paths.bars({ size: [0.7, 40] }), width: 0, fill: colour(element, "accent", 0.7) };
+    options.series.push(series("packets/s", "accent", bars));
+    options.scales.x = { range: (_, first, last) => [first - step / 2, last + step / 2] };
     options.axes[0].space = 50;
     return options;
   }
+  const paths = uPlot.paths.bars({ size: [0.8, 40], align: 1 });
+  options.scales.x = { range: (_, first, last) => [first, last + step] };
   // Bars are stacked by drawing running totals, the tallest first.
   const own = (plot, value, at, index) => (index == null ? "" : si(value - (plot.data[at + 1]?.[index] ?? 0)));
   options.series.push(...["high", "medium", "low"].map((name) =>
@@ -82,6 +88,7 @@ function drawCharts(again = false) {
     if (again || !element.isConnected || drawn.source !== element.dataset.chart) {
       drawn.plot.destroy();
       charts.delete(element);
+      sizes.unobserve(element);
     }
   }
   for (const element of document.querySelectorAll("[data-chart]")) {
@@ -89,6 +96,7 @@ function drawCharts(again = false) {
     const chart = JSON.parse(element.dataset.chart);
     const plot = new uPlot(chartOptions(element, chart), chart.data, element);
     charts.set(element, { plot, source: element.dataset.chart });
+    sizes.observe(element);
   }
 }
 
@@ -103,6 +111,5 @@ async function copy(button) {
 }
 
 addEventListener("DOMContentLoaded", () => drawCharts());
-addEventListener("resize", () => charts.forEach(({ plot }, element) => plot.setSize({ width: element.clientWidth, height: 200 })));
 addEventListener("click", (event) => event.target.matches("[data-copy]") && copy(event.target));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => drawCharts(true));

@@ -1,0 +1,86 @@
+"""A target's history, as its page draws it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from firstseen.flows.addresses import Network
+from firstseen.history.shards import Past, shards_for
+from firstseen.outputs.pages import rate_chart
+from firstseen.workspace.store import Store
+from firstseen.workspace.vector_words import vector_words
+
+MAX_SHARDS = 4
+"""The history of a wider prefix takes too long to read for a page."""
+DAY = 86_400
+
+
+class UsualVector(NamedTuple):
+    vector: str
+    pps: float
+    bps: float
+
+
+@dataclass(frozen=True)
+class TargetHistory:
+    """History keeps each vector's own peaks, so these are sums of peaks that need not have coincided."""
+
+    sensor: str
+    minutes: np.ndarray
+    days: np.ndarray
+    usual: list[UsualVector]
+
+    @property
+    def usual_pps(self) -> float | None:
+        return sum(vector.pps for vector in self.usual) if self.usual else None
+
+
+def is_too_wide(target: Network) -> bool:
+    return len(shards_for(target)) > MAX_SHARDS
+
+
+def _sum_by_time(parts: list[np.ndarray]) -> np.ndarray:
+    """A time that no part has a figure for stays NaN, since it was not watched."""
+    rows = np.concatenate(parts)
+    times, which = np.unique(rows[:, 0], return_inverse=True)
+    sums = np.column_stack(
+        [np.bincount(which, column, len(times)) for column in np.nan_to_num(rows[:, 1:]).T]
+    )
+    watched = np.bincount(which, np.isfinite(rows[:, 1]), len(times)) > 0
+    return np.column_stack([times, np.where(watched[:, None], sums, np.nan)])
+
+
+def _of_sensor(sensor: str, pasts: list[Past]) -> TargetHistory:
+    usual: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+    for past in pasts:
+        if past.usual_pps:
+            usual[vector_words(past)] += past.usual_pps, past.usual_bps or 0
+    vectors = sorted((UsualVector(words, *load) for words, load in usual.items()), key=lambda it: -it.pps)
+    minutes, days = _sum_by_time([it.minutes for it in pasts]), _sum_by_time([it.days for it in pasts])
+    return TargetHistory(sensor, minutes, days, vectors)
+
+
+def target_history(store: Store, target: Network) -> TargetHistory | None:
+    """Sensors may see the same packets, so the one that usually sees most stands for all."""
+    by_sensor = defaultdict(list)
+    for past in [] if is_too_wide(target) else store.history.of_target(target):
+        by_sensor[past.sensor].append(past)
+    histories = (_of_sensor(sensor, pasts) for sensor, pasts in by_sensor.items())
+    return max(histories, key=lambda it: it.usual_pps or 0, default=None)
+
+
+def load_chart(rates: np.ndarray, usual_pps: float | None) -> dict[str, Any]:
+    """Rates, over the band from zero to the usual peak."""
+    return rate_chart(
+        rates if usual_pps is None else np.column_stack([rates, np.full(len(rates), usual_pps)])
+    )
+
+
+def week_chart(history: TargetHistory) -> dict[str, Any] | None:
+    if not len(history.days):
+        return None
+    times = history.days[-1, 0] + DAY * np.arange(-7, 1)
+    peaks = dict(history.days[:, :2].tolist())
+    return {"kind": "days", "data": [times.tolist(), [peaks.get(time) for time in times.tolist()]]}
