@@ -77,17 +77,29 @@ def vector_samples(incident: Incident) -> list[VectorSample]:
     return [VectorSample(vector, vector.sample, _is_even(vector)) for vector in incident.vectors]
 
 
+def _is_part_of(sample: VectorSample, vector: Vector) -> bool:
+    """A sensor that sees only a trickle of a cohort does not split it by port."""
+    own = sample.vector
+    if (own.protocol, own.state, own.signature) != (vector.protocol, vector.state, vector.signature):
+        return False
+    if own.port is None and vector.port is not None:
+        side = "src_port" if vector.port_is_source or vector.state == "icmp" else "dst_port"
+        return bool(np.all(sample.flows[side] == vector.port))
+    return (own.port, own.port_is_source) == (vector.port, vector.port_is_source)
+
+
 def across_sensors(samples: list[VectorSample]) -> list[VectorSample]:
     """One sample for each cohort, since a rule must fit what all sensors saw of it."""
-    joined: dict[tuple, VectorSample] = {}
+    joined: list[VectorSample] = []
     for sample in samples:
-        vector = sample.vector
-        cohort = (vector.protocol, vector.state, vector.port, vector.port_is_source, str(vector.signature))
-        if earlier := joined.get(cohort):
-            flows = join_records([earlier.flows, sample.flows])
-            sample = VectorSample(earlier.vector, flows, earlier.is_even and sample.is_even)
-        joined[cohort] = sample
-    return list(joined.values())
+        for at, earlier in enumerate(joined):
+            if _is_part_of(sample, earlier.vector):
+                flows = join_records([earlier.flows, sample.flows])
+                joined[at] = VectorSample(earlier.vector, flows, earlier.is_even and sample.is_even)
+                break
+        else:
+            joined.append(sample)
+    return joined
 
 
 def other_flows(incident: Incident) -> np.ndarray:
