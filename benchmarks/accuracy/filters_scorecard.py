@@ -164,9 +164,16 @@ def _in_namespace(script: str, folder: Path) -> str:
     ).stdout
 
 
+def _renumbered(plan: Plan, number: int) -> Plan:
+    """Gives it a target of its own, since FlowSpec routes with the same match replace each other."""
+    address, length = plan.target.network_address, plan.target.prefixlen
+    moved = type(address)(int(address) ^ number << address.max_prefixlen - 16)
+    return replace(plan, id=f"{number:08x}", target=ip_network((moved, length)))
+
+
 def _acceptance_rows(plans: list[Plan]) -> Iterator[list[str]]:
     """A rule that a program refuses ends the run, with that program's message."""
-    plans = [replace(plan, id=f"{number:08x}") for number, plan in enumerate(plans)]
+    plans = [_renumbered(plan, number) for number, plan in enumerate(plans)]
     with TemporaryDirectory() as name:
         folder = Path(name)
         for plan in plans:
@@ -174,7 +181,7 @@ def _acceptance_rows(plans: list[Plan]) -> Iterator[list[str]]:
         _in_namespace("for file in *.nft; do nft -c -f $file; done", folder)
         yield ["`nft -c`", f"accepts all {sum(len(plan.rules) for plan in plans)} rules"]
         ours, theirs = announced_routes(plans, folder, partial(_in_namespace, folder=folder))
-    yield ["GoBGP", f"announces and withdraws all, which are {len(ours)} distinct routes"]
+    yield ["GoBGP", f"announces and withdraws all, as {len(ours)} routes"]
     yield [
         "ExaBGP",
         f"announces and withdraws {sum(theirs.get(route) == ours[route] for route in ours)} equal ones",

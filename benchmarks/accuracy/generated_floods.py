@@ -84,8 +84,8 @@ def _one_socket(draw: Random, host: Address) -> Packets:
     return _udp(draw, _sender(draw, host, 1), host, 40000, 9999, draw.randint(100, 1000))
 
 
-def _few_sockets(draw: Random, host: Address) -> Packets:
-    return _udp(draw, _sender(draw, host, 3), host, 40000, 9999, 1200)
+def _three_senders(draw: Random, host: Address) -> Packets:
+    return _udp(draw, _sender(draw, host, 3), host, _port(draw), 9999, 1200)
 
 
 def _hidden_heavy_sender(draw: Random, host: Address) -> Packets:
@@ -115,7 +115,7 @@ def _any_icmp_type(draw: Random, host: Address) -> Packets:
 FLOODS = {
     "one socket, many sizes": Flood(_V4, _one_socket),
     "a heavy socket among light ones": Flood(_V4, _hidden_heavy_sender),
-    "three IPv6 senders": Flood(_V6, _few_sockets),
+    "three IPv6 senders": Flood(_V6, _three_senders),
     "NTP, tagged": Flood(_V4, _reflection(123, 468, 468), (0x8100,)),
     "NTP over IPv6, two tags": Flood(_V6, _reflection(123, 488, 488), (0x88A8, 0x8100)),
     "SSDP of many sizes": Flood(_V4, _reflection(1900, 280, 420)),

@@ -3,6 +3,7 @@ from ipaddress import ip_address, ip_network
 
 import numpy as np
 
+from firstseen.cohorts.sketches import describe
 from firstseen.detection.local import NamedNetwork
 from firstseen.flows.addresses import to_halves
 from firstseen.flows.schema import ACK, CONFIRMED, FLOW, OPENED, SYN, TCP, UDP
@@ -87,6 +88,16 @@ def test_an_attacker_s_flows_in_other_states_are_not_other_traffic():
         [flows(50, 500, "198.51.100.2")], [flows(30, 500), flows(30, 53, "198.51.100.7")]
     )
     assert "Matched 0.0% of the target's other traffic (30 flows" in plan_rules(incident).rules[0].coverage[1]
+
+
+def test_attackers_that_the_sample_missed_are_known_from_the_count_of_senders():
+    attackers = flows(500, 500)
+    attackers["src_low"] += 2 * np.arange(500) + 1
+    users = flows(30, 53, "203.0.113.0")
+    users["src_low"] += np.arange(30)
+    incident = incident_with([attackers[:64]], [users], sender_sketch=describe(attackers)[1])
+    incident = replace(incident, bystanders=np.concatenate([users, attackers[100:130]]))
+    assert "Matched 0.0% of the target's other traffic" in plan_rules(incident).rules[0].coverage[1]
 
 
 NETWORKS = [

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.cohorts.schema import SAMPLE_FLOWS, packet_rate
+from firstseen.cohorts.sketches import describe
 from firstseen.flows.schema import NO_PACKETS, NO_SIZES, SAME_SIZE, SECOND, join_records
 from firstseen.incidents.incident import Incident, Vector
 
 _RATE_TOLERANCE = 1.05
 _MANY_RECORDS = 8
+_SPARSE = 0.25
 
 
 class VectorSample(NamedTuple):
@@ -102,13 +104,25 @@ def across_sensors(samples: list[VectorSample]) -> list[VectorSample]:
     return joined
 
 
+def _in_sketch(incident: Incident, flows: np.ndarray) -> np.ndarray:
+    """The flows whose senders would add nothing to the count of the incident's.
+
+    While the sketch is mostly empty, that is all attackers and a small, even share of other senders. With a
+    signature, the sketch may count the cohort's real users too.
+    """
+    sketch = incident.sender_sketch
+    if not len(sketch) or np.mean(sketch > 0) > _SPARSE or any(one.signature for one in incident.vectors):
+        return np.zeros(len(flows), bool)
+    return np.array([np.all(describe(flows[at : at + 1])[1] <= sketch) for at in range(len(flows))], bool)
+
+
 def other_flows(incident: Incident) -> np.ndarray:
-    """The bystanders, less those that an attacker sent in the attack's protocol.
+    """The bystanders, less those that the attackers sent.
 
     An attack's flows pass through states that do not alert, as a held connection is first an empty one.
     """
-    sender = ["src_high", "src_low", "protocol"]
+    flows, sender = incident.bystanders, ["src_high", "src_low"]
     attackers = {key for vector in incident.vectors for key in vector.sample[sender].tolist()}
-    return incident.bystanders[
-        np.array([key not in attackers for key in incident.bystanders[sender].tolist()], bool)
-    ]
+    sampled = np.array([key in attackers for key in flows[sender].tolist()], bool)
+    same_protocol = np.isin(flows["protocol"], [vector.protocol for vector in incident.vectors])
+    return flows[~(sampled & same_protocol | _in_sketch(incident, flows))]
