@@ -11,7 +11,7 @@ from firstseen.cohorts.stream import Cohorts
 from firstseen.cohorts.windows import Windows
 from firstseen.detection.findings import Findings, verdict_columns
 from firstseen.detection.local import LocalKnowledge
-from firstseen.detection.policy import Assessment, Policy
+from firstseen.detection.policy import Assessment, Policy, assess
 from firstseen.errors import InputError
 from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.history.history import History
@@ -87,6 +87,8 @@ class Pipeline:
 
     def follow(self, windows: Windows, assessment: Assessment | None = None) -> list[Incident]:
         """Takes one step's windows. They and their assessment may have been made elsewhere."""
+        if self.on_verdicts and not assessment:  # The table shows the model's view of usual windows too.
+            assessment = assess(windows, self.detector)
         findings = self.policy.decide(windows, assessment)
         for observer in self._observers:
             observer(findings)

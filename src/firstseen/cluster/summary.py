@@ -13,7 +13,7 @@ from firstseen.cohorts.windows import Windows
 from firstseen.detection.limits import Limits
 from firstseen.detection.local import LocalKnowledge
 from firstseen.detection.policy import Assessment, assess
-from firstseen.detection.screening import CalmVerdicts, screen
+from firstseen.detection.screening import screen
 from firstseen.flows.schema import FlowBatch
 from firstseen.openset.detector import Detector
 
@@ -64,7 +64,7 @@ class Summariser:
                 self.alerted[key] = state, second
             if self._terms.with_verdicts:
                 self.judged_keys.update(counts["key"][verdicts["judged"]].tolist())
-            may_alert = screen(windows, verdicts, self._limits, CalmVerdicts())["may_alert"]
+            may_alert = screen(windows, self._terms.detector, self._limits)["may_alert"]
             self.summary.steps.append((self._pruner.prune(windows, may_alert), assessment))
 
     def start_afresh(self) -> None:

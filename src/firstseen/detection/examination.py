@@ -14,7 +14,7 @@ from firstseen.detection.findings import Reason
 from firstseen.flows.schema import NO_PORTS, NO_SIZES, TCP
 from firstseen.flows.state import State
 from firstseen.history import traits as trait
-from firstseen.history.sensor import SensorHistory, ServicePast
+from firstseen.history.sensor import Comparison, SensorHistory, ServicePast
 from firstseen.history.signature import Sample, Signature, find_signature, matching, matching_traits
 from firstseen.history.traits import traits_of
 
@@ -31,31 +31,43 @@ class Timeline:
     """One sensor's windows in order of time, beside their past."""
 
     windows: Windows
+    rows: np.ndarray
+    """Which of `windows` are this sensor's. The entries and their past are in this order."""
     entries: np.ndarray
-    usual: np.ndarray
+    past: Comparison
     history: SensorHistory
 
     @cached_property
     def _columns(self) -> tuple[np.ndarray, np.ndarray]:
         return self.entries["second"].copy(), self.entries["low"] ^ self.entries["high"]
 
-    def of_same_service(self, row: int, by_port: bool) -> np.ndarray:
-        """The rows of the same second, target and service, in every state. This row is among them."""
-        (seconds, places), entry = self._columns, self.entries[row]
+    def of_same_service(self, at: int, by_port: bool) -> np.ndarray:
+        """The places of the same second, target and service, in every state. This one is among them."""
+        (seconds, targets), entry = self._columns, self.entries[at]
         first, end = seconds.searchsorted([entry["second"], entry["second"] + 1])
-        rows = first + np.flatnonzero(places[first:end] == places[row])
-        others = self.entries.take(rows)
+        places = first + np.flatnonzero(targets[first:end] == targets[at])
+        others = self.entries.take(places)
         alike = (others["scope"] == entry["scope"]) & (others["protocol"] == entry["protocol"])
-        return rows[alike & ((others["port"] == entry["port"]) | (not by_port))]
+        return places[alike & (others["port"] == entry["port"])] if by_port else places[alike]
 
 
 class Examination:
-    """One window's answers. Each is worked out when it is first asked for, and kept for a few seconds."""
+    """The questions that can be asked of one window. Each looks at its flows only when it is asked."""
 
-    def __init__(self, timeline: Timeline, row: int) -> None:
-        self._timeline, self._row = timeline, row
-        self._window, self._load = timeline.windows.windows[row], timeline.windows.loads[row]
-        self.second, self.packets_per_second = int(self._window["second"]), float(self._load[PACKETS])
+    def __init__(self, timeline: Timeline, at: int) -> None:
+        self._timeline, self._at = timeline, at
+
+    @cached_property
+    def _row(self) -> int:
+        return int(self._timeline.rows[self._at])
+
+    @cached_property
+    def _window(self) -> np.void:
+        return self._timeline.windows.windows[self._row]
+
+    @cached_property
+    def _load(self) -> np.ndarray:
+        return self._timeline.windows.loads[self._row]
 
     def _flows(self, row: int, by_packets: bool) -> tuple[np.ndarray, np.ndarray]:
         return self._timeline.windows.latest_flows(row, thresholds.SURGE_SAMPLE_FLOWS, by_packets)
@@ -63,30 +75,32 @@ class Examination:
     @cached_property
     def _past(self) -> ServicePast:
         return self._timeline.history.service_past(
-            self._timeline.entries[self._row], thresholds.MIN_PAST_FLOWS
+            self._timeline.entries[self._at], thresholds.MIN_PAST_FLOWS
         )
 
     @cached_property
     def _traffic(self) -> wanted.Traffic:
         flows, shares = self._flows(self._row, by_packets=True)
-        target_answers = self._window["target_sent"] > 0 or _answered_share(self._past.sample) > 0
-        visible = target_answers and flows["sampling"].max() == 1
-        return wanted.Traffic(self._window, self.packets_per_second, flows, shares, bool(visible))
+        unsampled = flows["sampling"].max() == 1
+        visible = unsampled and (self._window["target_sent"] > 0 or _answered_share(self._past.sample) > 0)
+        return wanted.Traffic(self._window, self._load[PACKETS], flows, shares, bool(visible))
 
     def is_asked_for(self) -> bool:
-        if self._window["whole_prefix"] != Scope.ADDRESS and not self.stands_out():
-            return True
-        return wanted.is_asked_for(self._traffic)
+        is_background = self._window["whole_prefix"] != Scope.ADDRESS and not self.stands_out()
+        return is_background or wanted.is_asked_for(self._traffic)
 
     def stands_out(self) -> bool:
         """A prefix adds up a great deal of every kind. What is most of it and all alike is not healthy, and
         neither are large answers from one port."""
-        window, traffic = self._window, self._traffic
+        window = self._window
         size = window["bytes"] / max(window["packets"], 1)
         if window["port"] >= SOURCE_PORT and size >= _SMALLEST_AMPLIFIED:
             return True
+        if 2 * window["packets"] <= window["target_packets"]:
+            return False
+        traffic = self._traffic
         alike = traffic.mostly(np.abs(traffic.sizes - size) <= 0.2 * size) or size >= 2 * _SMALLEST_AMPLIFIED
-        return bool((alike or traffic.replies_visible) and 2 * window["packets"] > window["target_packets"])
+        return bool(alike or traffic.replies_visible)
 
     def is_midstream(self) -> bool:
         return self._window["state"] == State.STRAY_ACK and wanted.is_asked_for(self._traffic)
@@ -132,16 +146,20 @@ class Examination:
             return 0
         if window["state"] == State.HALF_OPEN and window["bytes"] < _SMALLEST_CLIENT_SYN * window["packets"]:
             return 0
-        working = series[(series["state"] != window["state"]) & (series["learned"] > self.second - 120)]
+        working = series[
+            (series["state"] != window["state"]) & (series["learned"] > self._window["second"] - 120)
+        ]
         flows = float(working["recent_flows"].sum())
         return flows if window["flows"] <= thresholds.SURGE * flows else 0
 
     def service_has_failed(self) -> bool:
         timeline, series = self._timeline, self._past.series
-        others = timeline.of_same_service(self._row, self._past.by_port)
-        others = others[others != self._row]
+        others = timeline.of_same_service(self._at, self._past.by_port)
+        others = timeline.rows[others[others != self._at]]
         now = timeline.windows.cells.cells["packets"][timeline.windows.ends[others] - 1].sum()
-        working = series[(series["state"] != self._window["state"]) & (series["learned"] > self.second - 120)]
+        working = series[
+            (series["state"] != self._window["state"]) & (series["learned"] > self._window["second"] - 120)
+        ]
         before = working["recent_packets"].sum()
         # A thin sample has empty seconds by chance.
         telling = before >= 3 * timeline.windows.cells.cells["sampling"][timeline.windows.ends[self._row] - 1]
@@ -161,7 +179,7 @@ class Examination:
             return Reason.CROWD, {}
         past = self._past.sample
         if len(past.shares) < thresholds.MIN_PAST_FLOWS:  # A new server, a failover, or a new vector.
-            entry = self._timeline.entries[self._row]
+            entry = self._timeline.entries[self._at]
             past = self._timeline.history.service_past(
                 entry, thresholds.MIN_PAST_FLOWS, at_any_target=True
             ).sample
@@ -188,7 +206,7 @@ class Examination:
 
     def _are_usual_flows(self, signature: Signature, excess: Sample, past: Sample) -> bool:
         """Whether the flows that were always there have only become busier, as in a burst of logs."""
-        if self._load[OPEN_FLOWS] > thresholds.HEADROOM * self._timeline.usual[self._row, OPEN_FLOWS]:
+        if self._load[OPEN_FLOWS] > thresholds.HEADROOM * self._timeline.past.usual[self._at, OPEN_FLOWS]:
             return False
         known = np.isin(excess.traits[:, trait.SENDER], past.traits[:, trait.SENDER])
         return bool(np.any(known & matching_traits(signature, excess.traits)))
@@ -218,7 +236,7 @@ class Examination:
 
     def _leading_measure(self) -> int:
         """A surge of flows is sampled by flow. One of packets alone may hide in a few heavy flows."""
-        growth = self._load / np.maximum(self._timeline.usual[self._row], 1)
+        growth = self._load / np.maximum(self._timeline.past.usual[self._at], 1)
         by_flows = max(growth[NEW_FLOWS], growth[OPEN_FLOWS])
         return OPEN_FLOWS if by_flows >= min(growth[PACKETS] / 2, thresholds.SURGE) else PACKETS
 
@@ -226,8 +244,9 @@ class Examination:
         """The service's excess in all its states. A crowd brings more failures too, in the usual
         proportion."""
         timeline = self._timeline
-        rows = timeline.of_same_service(self._row, self._past.by_port or not len(self._past.series))
-        excess = np.maximum(timeline.windows.loads[rows, measure] - timeline.usual[rows, measure], 0)
+        places = timeline.of_same_service(self._at, self._past.by_port or not len(self._past.series))
+        rows = timeline.rows[places]
+        excess = np.maximum(timeline.windows.loads[rows, measure] - timeline.past.usual[places, measure], 0)
         excess[rows == self._row] += 1e-9
         parts = [
             (*self._flows(row, measure == PACKETS), share)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.cohorts.schema import split_port
+from firstseen.cohorts.schema import MEASURES, split_port
 from firstseen.cohorts.scopes import prefix_around
 from firstseen.cohorts.windows import Windows
 from firstseen.flows.addresses import network_text, protocol_name
@@ -107,6 +107,24 @@ class Findings(NamedTuple):
     @property
     def alerting(self) -> np.ndarray:
         return self.reasons >= Reason.PACKET
+
+
+def no_findings(windows: Windows) -> Findings:
+    count = len(windows)
+    return Findings(
+        windows,
+        reasons=np.zeros(count, np.uint8),
+        standings=np.zeros(count, np.uint8),
+        causes=np.zeros(count, np.uint8),
+        judged=np.zeros(count, bool),
+        in_carpet=np.zeros(count, bool),
+        names=np.empty(count, object),
+        votes=np.ones(count, np.float32),
+        nearest=np.empty(count, object),
+        novelty=np.zeros(count),
+        usual=np.empty((count, len(MEASURES))),
+        signatures=np.empty(count, object),
+    )
 
 
 def verdict_columns(findings: Findings) -> dict[str, np.ndarray]:

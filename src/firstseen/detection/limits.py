@@ -83,6 +83,7 @@ class Limits:
         loads = [(_cohort(load), (load.packets_per_second, load.flows_per_second)) for load in local.baseline]
         self._usual = _largest(loads)
         self._usual_by_state = _largest((cohort[:5], load) for cohort, load in loads)
+        self.has_excuses = bool(self._exceptions or self._usual)
         self._targets = {cohort[:3] for cohort in self._usual}
 
     def excused(self, windows: np.ndarray) -> np.ndarray:
@@ -98,8 +99,6 @@ class Limits:
         """An exception covers the window of a prefix if it covers the targets of most of its packets."""
         counts, excepted = windows.windows, np.zeros(len(windows), bool)
         narrow = counts["whole_prefix"] == Scope.ADDRESS
-        if not self._exceptions:
-            return excepted
         wide = np.flatnonzero(~narrow)
         flows = windows[wide].samples()
         covered = np.zeros(flows.shape, bool)

@@ -1,58 +1,43 @@
-"""Is this new here? What can be said of all a step's windows at once, from their numbers alone."""
+"""Is this new here? What can be said of many windows at once, from their numbers alone."""
 
 import numpy as np
 
+from firstseen.cohorts.floors import floor_multiple
 from firstseen.cohorts.schema import BITS, MEASURES, NEW_FLOWS, OPEN_FLOWS, PACKETS, WINDOW_SECONDS
 from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.windows import Windows
 from firstseen.detection import thresholds
 from firstseen.detection.findings import Reason
 from firstseen.detection.limits import Limits
-from firstseen.flows.state import State
+from firstseen.detection.verdicts import is_for_model
+from firstseen.flows.state import MALFORMED, State
+from firstseen.openset.detector import Detector
 
 SIGNS = np.dtype(
     [
-        ("may_alert", "?"),  # It might, given the right past.
-        ("alerts", "?"),  # It does, unless a closer look says otherwise.
+        # From the window alone.
+        ("may_alert", "?"),
         ("malformed", "?"),
-        ("model_alerts", "?"),
-        ("decisive", "?"),
-        ("doubtful", "?"),
-        ("calm", "?"),  # The model judged it benign,
-        ("calm_before", "u1"),  # and so many of its cohort's windows in the last ten seconds.
+        ("for_model", "?"),
         ("over_floors", "?", len(MEASURES)),
-        ("surge", "?"),
-        ("is_usual", "?"),
         ("over_ceiling", "?"),
         ("over_baseline", "?"),
-        ("excuse", "u1"),  # A Reason, if an exception or the baseline vouches for it.
         ("baseline_pps", "f8"),
+        ("excuse", "u1"),  # A Reason, if an exception or the baseline vouches for it.
         ("evidence", "f8"),  # What the sensor saw in the window,
         ("newest_observed", "f8"),  # and in its last second.
+        # From history and the model.
+        ("is_usual", "?"),
+        ("surge", "?"),
+        ("model_alerts", "?"),
+        ("decisive", "?"),
+        ("calm", "?"),  # The model judged it benign,
+        ("calm_before", "u1"),  # and so many of its cohort's windows in the last ten seconds.
     ],
     align=True,
 )
 
-_TYPICAL_BITS = 8 * 1500
-
-
-class CalmVerdicts:
-    """Remembers the model's benign verdicts for as long as a window lasts."""
-
-    def __init__(self) -> None:
-        self._moments = np.zeros(0, np.int64)
-
-    def count_before(self, windows: np.ndarray, calm: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        # One sortable number stands for a cohort and a second.
-        moments = (windows["key"] >> 33 << 32) + (windows["second"] & 0xFFFFFFFF)
-        known = np.sort(np.concatenate([self._moments, moments[calm]]))
-        counts = known.searchsorted(moments[wanted]) - known.searchsorted(
-            moments[wanted] - WINDOW_SECONDS + 1
-        )
-        if len(windows):
-            oldest = (int(windows["second"].max()) & 0xFFFFFFFF) - WINDOW_SECONDS
-            self._moments = known[known & 0xFFFFFFFF >= oldest]
-        return np.minimum(counts, WINDOW_SECONDS)
+_FULL_PACKET_BITS = 8 * 1500
 
 
 def _over_surge_floors(windows: Windows, unsampled: np.ndarray) -> np.ndarray:
@@ -64,52 +49,65 @@ def _over_surge_floors(windows: Windows, unsampled: np.ndarray) -> np.ndarray:
     return over
 
 
-def screen(windows: Windows, verdicts: np.ndarray, limits: Limits, calm: CalmVerdicts) -> np.ndarray:
-    """SIGNS records, but for those that depend on history."""
+def _over_ceiling(windows: Windows) -> np.ndarray:
+    ceilings = np.array([thresholds.CEILING_PPS, thresholds.CEILING_BPS])
+    newest = np.column_stack([windows.newest("packets"), 8 * windows.newest("bytes")])
+    # One second of a sample may be high by chance, so the longer mean must be at least half as high.
+    over = (newest >= ceilings) & (2 * windows.loads[:, [PACKETS, BITS]] >= ceilings)
+    return over.any(axis=1) & (windows.windows["observed"] >= thresholds.MIN_OBSERVED)
+
+
+def screen(windows: Windows, detector: Detector, limits: Limits) -> np.ndarray:
+    """SIGNS records, with the fields that depend on the window alone."""
     counts, signs = windows.windows, np.zeros(len(windows), SIGNS)
-    for name in ("malformed", "decisive", "doubtful"):
-        signs[name] = verdicts[name]
-    signs["model_alerts"], signs["calm"] = verdicts["alerts"], verdicts["judged"] & ~verdicts["alerts"]
-    unsampled = windows.newest("sampling") == 1
-    signs["evidence"] = np.maximum(counts["observed"], counts["flow_seconds"] * unsampled)
+    scopes, unsampled = counts["whole_prefix"], windows.newest("sampling") == 1
+    signs["malformed"] = np.isin(counts["state"], list(MALFORMED)) & (scopes == Scope.ADDRESS)
+    signs["evidence"] = evidence = np.maximum(counts["observed"], counts["flow_seconds"] * unsampled)
     signs["newest_observed"] = windows.newest("observed")
-    enough = signs["evidence"] >= thresholds.MIN_OBSERVED_TO_SUSPECT
-    signs["over_floors"] = _over_surge_floors(windows, unsampled) & enough[:, None]
-    signs["doubtful"] &= (signs["evidence"] >= thresholds.MIN_OBSERVED) & (
-        counts["whole_prefix"] != Scope.BLOCK
-    )
-    large = (windows.newest("packets") >= thresholds.CEILING_PPS) | (
-        8 * windows.newest("bytes") >= thresholds.CEILING_BPS
-    )
-    # A few samples in one second may be chance, but not a mean of a hundred that is half as high.
-    steady = (2 * windows.loads[:, PACKETS] >= thresholds.CEILING_PPS) | (
-        2 * windows.loads[:, BITS] >= thresholds.CEILING_BPS
-    )
-    signs["over_ceiling"] = large & steady & (counts["observed"] >= thresholds.MIN_OBSERVED)
-    signs["baseline_pps"] = limits.surges(counts)
+    over_floors = _over_surge_floors(windows, unsampled)
+    over_floors[evidence < thresholds.MIN_OBSERVED_TO_SUSPECT] = False
+    signs["over_floors"], signs["over_ceiling"] = over_floors, _over_ceiling(windows)
+    signs["for_model"], signs["baseline_pps"] = is_for_model(counts, detector), limits.surges(counts)
     signs["over_baseline"] = np.isfinite(signs["baseline_pps"])
-    signs["alerts"] = signs["malformed"] | signs["over_ceiling"] | signs["over_baseline"]
-    signs["alerts"] |= counts["whole_prefix"] == Scope.NETWORK
-    signs["may_alert"] = (
-        signs["alerts"] | verdicts["alerts"] | verdicts["doubtful"] | signs["over_floors"].any(axis=1)
-    )
-    wide = (counts["whole_prefix"] != Scope.ADDRESS) & verdicts["judged"]
-    signs["may_alert"] |= wide
-    rows = np.flatnonzero(signs["may_alert"] | verdicts["judged"])
-    signs["calm_before"][rows] = calm.count_before(counts, signs["calm"], rows)
-    signs["excuse"][rows[limits.in_baseline(counts[rows])]] = Reason.IN_BASELINE
-    signs["excuse"][rows[limits.excepted(windows[rows])]] = Reason.EXCEPTION
+    may_alert = over_floors.any(axis=1) | (scopes == Scope.NETWORK)
+    for name in ("malformed", "for_model", "over_ceiling", "over_baseline"):
+        may_alert |= signs[name]
+    blocks = np.flatnonzero(scopes == Scope.BLOCK)
+    may_alert[blocks] |= floor_multiple(counts.take(blocks)) >= 1
+    signs["may_alert"], rows = may_alert, np.flatnonzero(may_alert)
+    if limits.has_excuses:
+        signs["excuse"][rows[limits.in_baseline(counts[rows])]] = Reason.IN_BASELINE
+        signs["excuse"][rows[limits.excepted(windows[rows])]] = Reason.EXCEPTION
     return signs
 
 
-def compare(signs: np.ndarray, loads: np.ndarray, usual: np.ndarray, unseen_pps: np.ndarray) -> np.ndarray:
-    """Adds what history says. Where there is no past, `usual` is NaN and every comparison with it is
-    false."""
-    signs["is_usual"] = np.all(loads <= thresholds.HEADROOM * usual, axis=1)
-    signs["model_alerts"] &= ~signs["is_usual"]
-    unseen = unseen_pps[:, None] * np.array([1, _TYPICAL_BITS, 1, 1])
-    surges = loads >= thresholds.SURGE * np.maximum(usual, unseen)
-    over_floors = signs["over_floors"] | (signs["doubtful"] | signs["model_alerts"])[:, None]
-    signs["surge"] = np.any(surges & over_floors & (loads > 0), axis=1)
-    signs["alerts"] |= signs["surge"] | signs["model_alerts"]
-    return signs
+def is_usual(loads: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Where there is no past, `usual` is NaN, and every comparison with it is false."""
+    within = loads <= thresholds.HEADROOM * usual
+    return within[:, PACKETS] & within[:, BITS] & within[:, OPEN_FLOWS]
+
+
+def is_surge(
+    loads: np.ndarray, usual: np.ndarray, unseen_pps: np.ndarray, signs: np.ndarray, doubtful: np.ndarray
+) -> np.ndarray:
+    """Under history's floors, a surge counts only where the model has its doubts."""
+    unseen = unseen_pps[:, None] * np.array([1, _FULL_PACKET_BITS, 1, 1])
+    grown = (loads >= thresholds.SURGE * np.maximum(usual, unseen)) & (loads > 0)
+    doubtful = doubtful & (signs["evidence"] >= thresholds.MIN_OBSERVED)
+    return np.any(grown & (signs["over_floors"] | doubtful[:, None]), axis=1)
+
+
+class CalmVerdicts:
+    """Remembers the model's benign verdicts for as long as a window lasts."""
+
+    def __init__(self) -> None:
+        self._moments = np.zeros(0, np.int64)
+
+    def count_before(self, keys: np.ndarray, seconds: np.ndarray, calm: np.ndarray) -> np.ndarray:
+        """For each of some windows, how many of its cohort's last ten were calm."""
+        # One sortable number stands for a cohort and a second.
+        moments = (keys >> 33 << 32) + (seconds & 0xFFFFFFFF)
+        known = np.sort(np.concatenate([self._moments, moments[calm]]))
+        counts = known.searchsorted(moments) - known.searchsorted(moments - WINDOW_SECONDS + 1)
+        self._moments = known[known & 0xFFFFFFFF >= (int(seconds.max()) & 0xFFFFFFFF) - WINDOW_SECONDS]
+        return np.minimum(counts, WINDOW_SECONDS)

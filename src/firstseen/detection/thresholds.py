@@ -81,5 +81,7 @@ SUSTAINED_SHARE, SUSTAINED_SHARE_WITHOUT_PAST = 0.1, 0.3
 traffic."""
 NEW_NORMAL_SECONDS = 6 * 3600
 """What only history raised is taken as normal after this long, if it was steady and harmed nobody."""
+STEADY_SHARE = 0.25
+"""Of its peak. A service follows the day, but an attack that falls further has paused."""
 REEXAMINE_SECONDS, REEXAMINE_ATTACK_SECONDS = 5, 60
 """A crowd or an attack changes slowly, so it is examined again only this often, or when its load doubles."""

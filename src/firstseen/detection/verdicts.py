@@ -11,10 +11,12 @@ from threadpoolctl import ThreadpoolController
 
 from firstseen.cohorts.features import to_rows
 from firstseen.cohorts.floors import floor_multiple
+from firstseen.cohorts.schema import SOURCE_PORT
 from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.windows import Windows
 from firstseen.detection import thresholds
-from firstseen.flows.state import MALFORMED
+from firstseen.flows.schema import join_records
+from firstseen.flows.state import MALFORMED, State
 from firstseen.openset.detector import Detector, Verdicts
 from firstseen.rows import BENIGN, UNKNOWN, Rows
 
@@ -27,7 +29,6 @@ VERDICT = np.dtype(
         ("alerts", "?"),
         ("decisive", "?"),
         ("doubtful", "?"),  # The model is not sure that it is healthy.
-        ("malformed", "?"),
         ("name", "i2"),  # An index into `names_of(detector)`.
         ("nearest", "i2"),
         ("novelty", "f8"),
@@ -47,6 +48,8 @@ def _indexes(detector: Detector, names: np.ndarray) -> np.ndarray:
 def over_taught_floor(windows: np.ndarray, detector: Detector) -> np.ndarray:
     """The windows that are of a protocol and state that a lesson taught, and large enough for it."""
     taught = [protocol << 8 | state for protocol, state in detector.notes.get("taught_states", ())]
+    if not taught:
+        return np.zeros(len(windows), bool)
     large = np.maximum(windows["packets"], windows["flow_seconds"]) >= thresholds.TAUGHT_FLOOR_PACKETS
     seen = windows["observed"] >= thresholds.MIN_OBSERVED
     return large & seen & np.isin(windows["protocol"].astype(int) << 8 | windows["state"], taught)
@@ -71,7 +74,7 @@ def judge_rows(detector: Detector, windows: np.ndarray, rows: Rows) -> np.ndarra
     sure = benign_chance <= thresholds.DECISIVE_BENIGN_CHANCE
     verdicts["decisive"] = verdicts["alerts"] & sure & (multiple >= thresholds.DECISIVE_FLOOR_MULTIPLE)
     doubt = (benign_chance <= thresholds.DOUBTFUL_BENIGN_CHANCE) | (opinion.verdict == UNKNOWN)
-    verdicts["doubtful"] = doubt & (multiple >= 1)
+    verdicts["doubtful"] = doubt & (multiple >= 1) | verdicts["alerts"]
     verdicts["name"] = _indexes(detector, np.where(verdicts["alerts"], opinion.verdict, BENIGN))
     verdicts["nearest"] = _indexes(detector, opinion.nearest)
     return verdicts
@@ -83,17 +86,23 @@ def _in_chunks(windows: Windows, chosen: np.ndarray, detector: Detector) -> Iter
         yield chosen[at : at + _ROWS_AT_ONCE], to_rows(part.windows, part.samples(), detector.schema)
 
 
-def judge(windows: Windows, detector: Detector | None) -> np.ndarray:
-    """VERDICT records. Three malformed packets need neither the model nor any volume."""
-    counts, verdicts = windows.windows, np.zeros(len(windows), VERDICT)
-    malformed = np.isin(counts["state"], list(MALFORMED))
-    verdicts["malformed"] = malformed & (counts["whole_prefix"] == Scope.ADDRESS)
-    if detector:
-        large = (floor_multiple(counts) >= 1) | over_taught_floor(counts, detector)
-        chosen = np.flatnonzero(large & ~malformed & (counts["whole_prefix"] != Scope.NETWORK))
-        for indexes, rows in _in_chunks(windows, chosen, detector):
-            verdicts[indexes] = judge_rows(detector, counts[indexes], rows)
-    return verdicts
+def is_for_model(windows: np.ndarray, detector: Detector) -> np.ndarray:
+    """Which windows are worth the model's verdict. Malformed packets need none."""
+    scopes, states = windows["whole_prefix"], windows["state"]
+    large = (floor_multiple(windows) >= 1) | over_taught_floor(windows, detector)
+    # A block's background is of every kind. Only reflection, or what is most of its traffic, may be raised.
+    leading = (2 * windows["packets"] > windows["target_packets"]) | (windows["port"] >= SOURCE_PORT)
+    fits = (scopes <= Scope.SUBNET) | (scopes == Scope.BLOCK) & leading & (states != State.STRAY_ACK)
+    return large & fits & ~np.isin(states, list(MALFORMED))
+
+
+def judge(windows: Windows, chosen: np.ndarray, detector: Detector) -> np.ndarray:
+    """VERDICT records for the chosen windows."""
+    parts = [
+        judge_rows(detector, windows.windows.take(indexes), rows)
+        for indexes, rows in _in_chunks(windows, chosen, detector)
+    ]
+    return join_records(parts, VERDICT)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from firstseen.cohorts.schema import BITS, PACKETS, split_port
 from firstseen.cohorts.scopes import Scope, prefix_around, prefix_keys
-from firstseen.flows.addresses import Network, network_text, to_halves
+from firstseen.flows.addresses import Network, to_address, to_halves
 from firstseen.flows.state import STATE_NAMES
 from firstseen.history.learning import CLOCK, usual_loads
 from firstseen.history.sensor import SensorHistory
@@ -124,7 +124,7 @@ def pasts_in(sensor: str, overview: Arrays, shard: Arrays, target: Network) -> I
         daily = np.column_stack([days * DAY, table.days[row, days % DAYS][:, [PACKETS, BITS]]])
         usual_pps, usual_bps = (None if np.isnan(it) else float(it) for it in usual[[PACKETS, BITS]])
         yield Past(
-            sensor, network_text(prefix_around(series["high"], series["low"], Scope.ADDRESS)),
+            sensor, str(to_address(series["high"], series["low"])),
             int(series["protocol"]), STATE_NAMES[series["state"]], *split_port(series["port"]),
             usual_pps, usual_bps, np.column_stack([minutes * 60, peaks]), daily[daily[:, 1] > 0],
         )  # fmt: skip
