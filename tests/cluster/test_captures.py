@@ -11,6 +11,7 @@ from firstseen.cluster.captures import Part, plan
 from firstseen.flows.schema import SECOND
 from firstseen.simulation.scene import EPOCH
 from tests.clusters import outcome, rotate, scan_both_ways
+from tests.detection.test_policy import queries
 from tests.sources.exports.test_captured import DATA, TEMPLATE
 from tests.traffic import TARGET, found, held_connections, reflection, syn_flood, visits
 
@@ -120,3 +121,10 @@ def test_export_datagrams_stay_with_their_template(cluster, tmp_path):
     scan_both_ways(cluster, tmp_path)
     told = outcome(tmp_path, cluster.address)[1]
     assert (told["rows"], told["skipped"]) == (5, {})
+
+
+def test_what_history_finds_in_a_later_part_is_the_same(cluster, tmp_path, monkeypatch):
+    four_parts(monkeypatch)
+    archive = rotate(tmp_path, 20, queries(50, 239), queries(1000, 70, size=76, start=130))
+    [incident], _ = scan_both_ways(cluster, archive, verdicts=True)
+    assert incident.decided_by == "history"

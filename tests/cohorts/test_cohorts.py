@@ -1,10 +1,14 @@
+from ipaddress import IPv4Address, IPv6Address, ip_network
+
 import numpy as np
 import pytest
 
 from firstseen.cohorts.features import TRAFFIC, to_rows
+from firstseen.cohorts.networks import PrefixTable
 from firstseen.cohorts.schema import ANY_PORT, SOURCE_PORT
 from firstseen.cohorts.sketches import describe, distinct_count
 from firstseen.cohorts.stream import Cohorts
+from firstseen.flows.addresses import to_halves
 from firstseen.flows.schema import FIRST, FLOW, NO_PACKETS, SECOND, UDP
 from firstseen.flows.state import State
 from tests import traffic
@@ -59,3 +63,28 @@ def test_a_long_record_is_spread_over_its_duration(seconds):
     windows = windows_of(flow).windows
     assert len(windows) == seconds
     assert windows["bytes"].max() * 8 / 10 == pytest.approx(9e6)
+
+
+def test_windows_cannot_be_changed():
+    windows = windows_of(flows_of(traffic.syn_flood(100, 2)))
+    for array in (windows.windows, windows.loads, windows[:1].windows, *windows.cells):
+        assert not array.flags.writeable
+
+
+def test_the_longest_prefix_is_found_as_a_plain_search_finds_it():
+    random = np.random.default_rng(0)
+    addresses = [IPv4Address(int(it) << 22 | 77) for it in random.integers(1024, size=150)]
+    addresses += [IPv6Address(int(it) << 118 | int(it) << 54) for it in random.integers(1, 1024, size=150)]
+    lengths = random.integers(2, 33, 300)
+    prefixes = list(
+        {
+            ip_network((it, n * it.max_prefixlen // 32), False)
+            for it, n in zip(addresses[::2], lengths.tolist(), strict=False)
+        }
+    )
+    table = PrefixTable((0, prefix, number) for number, prefix in enumerate(prefixes))
+    for address, number in zip(
+        addresses, table.find(*np.array([to_halves(it) for it in addresses]).T), strict=True
+    ):
+        longest = max((it for it in prefixes if address in it), key=lambda it: it.prefixlen, default=None)
+        assert number == (prefixes.index(longest) if longest else -1)

@@ -8,14 +8,16 @@ import numpy as np
 from firstseen.cohorts.schema import ANY_PORT, NEW_FLOWS, OPEN_FLOWS, PACKETS, SOURCE_PORT, split_port
 from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.services import is_icmp_error
+from firstseen.cohorts.sketches import packet_weights
 from firstseen.cohorts.windows import Windows
 from firstseen.detection import thresholds, wanted
 from firstseen.detection.findings import Reason
-from firstseen.flows.schema import NO_PORTS, NO_SIZES, TCP
+from firstseen.flows.schema import FLOW, NO_PORTS, NO_SIZES, TCP
 from firstseen.flows.state import State
 from firstseen.history import traits as trait
 from firstseen.history.sensor import Comparison, SensorHistory, ServicePast
 from firstseen.history.signature import Sample, Signature, find_signature, matching, matching_traits
+from firstseen.history.table import ENTRY
 from firstseen.history.traits import traits_of
 
 _ANSWERED = (State.ESTABLISHED, State.CHATTY)
@@ -267,6 +269,20 @@ def _by_packets(sample: Sample) -> Sample:
     rates = np.maximum(sample.traits[:, trait.PACKET_RATE], 1)
     weights = sample.shares * np.minimum(rates, np.quantile(rates, 0.9))
     return Sample(sample.traits, weights / weights.sum())
+
+
+def compile_ahead() -> None:
+    """Compiles the loops that only a surge over a past reaches, so that the first real one need not wait."""
+    history, flows = SensorHistory(), np.zeros(1, FLOW)
+    entries = np.zeros(1, ENTRY)
+    list(history.follow(entries, np.zeros(1, bool))[1])
+    history.look_up(entries)
+    history.reserve(len(history.table.series))
+    history.service_past(entries[0], 0)
+    for _ in range(2):  # Compiled code tells read-only arrays from others.
+        traits_of(flows)
+        packet_weights(flows, False)
+        flows.flags.writeable = False
 
 
 def _answered_share(sample: Sample) -> float:

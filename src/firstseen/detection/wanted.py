@@ -14,8 +14,8 @@ STREAM_PORTS = (QUIC_PORT, 500, 4500, 1194, 51820, 4789, 6081, 3478, 5001, 5201)
 """QUIC, IPsec, OpenVPN, WireGuard, VXLAN, Geneve, TURN and iperf."""
 VOICE_SIZES = (56, 300)
 """IP bytes of an RTP packet, from 20 ms of G.729 to 30 ms of G.711 with SRTP."""
-VOICE_PPS = 50
-"""A packet every 20 ms."""
+VOICE_PPS = (25, 110)
+"""A packet every 10 to 40 ms."""
 MAX_MEDIA_PPS = 2500
 """One stream of video, at 30 Mbit/s."""
 MAX_UPLOAD_PPS = 90_000
@@ -93,7 +93,7 @@ def _is_voice(traffic: Traffic) -> bool:
     """Each call has a pair of ports, which should be even (RFC 3550, section 11), and a steady pace."""
     flows, sizes = traffic.flows, traffic.sizes
     even = (flows["src_port"] | flows["dst_port"]) % 2 == 0
-    paced = np.abs(traffic.flow_rates - VOICE_PPS) <= 0.1 * VOICE_PPS
+    paced = traffic.repeated & (traffic.flow_rates >= VOICE_PPS[0]) & (traffic.flow_rates <= VOICE_PPS[1])
     high_ports = np.minimum(flows["src_port"], flows["dst_port"]) >= 1024
     many_ports = len(np.unique(flows["dst_port"])) > 2
     voiced = (even | paced) & high_ports & (sizes >= VOICE_SIZES[0]) & (sizes <= VOICE_SIZES[1])
