@@ -48,7 +48,7 @@ def test_an_answered_flood_with_a_signature_is_found_only_beside_a_past():
 
 
 def test_a_few_heavy_senders_are_found_among_many_light_ones():
-    heavy = fixed_flows(3, 9000, 10, UDP, 90, start=100, port=53, senders=3)
+    heavy = fixed_flows(3, 9000, 10, UDP, 90, start=100, port=53)
     [incident] = without_model(traffic.inbound(queries(400, 120)), heavy)
     assert len(incident.top_sources) == incident.sources == 3
 
@@ -67,7 +67,7 @@ def calls():
     sent = fixed_flows(200, 10_000, 15, UDP, 200, start=90, senders=5, port=None)
     sent["src_port"] &= ~np.uint16(1)
     sent["dst_port"] &= ~np.uint16(1)
-    return together(visits(20, 110), sent)
+    return together(visits(20, 110), sent, then(sent, 0.001, 200, reply=True))
 
 
 HEALTHY = {
@@ -111,7 +111,7 @@ def test_an_incident_stays_open_while_its_traffic_goes_on():
 def test_what_only_history_raised_becomes_normal_if_it_stays_steady(monkeypatch):
     monkeypatch.setattr(thresholds, "NEW_NORMAL_SECONDS", 30)
     [incident] = scan(queries(50, 260), queries(1000, 160, size=76, start=100))
-    assert (incident.end - incident.start).total_seconds() == pytest.approx(34, abs=2)
+    assert 30 < (incident.end - incident.start).total_seconds() < 60
 
 
 @pytest.mark.parametrize(

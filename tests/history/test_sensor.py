@@ -98,6 +98,6 @@ def test_the_steps_change_nothing(steps):
 
 def test_a_stored_history_applies_only_to_later_traffic_unless_a_watch_resumes():
     stored = teach_minutes(20, 500)
-    assert History(lambda name: stored).of("a", START + 2000) is stored
     assert History(lambda name: stored).of("a", START) is not stored
+    assert History(lambda name: stored).of("a", START + 2000) is stored
     assert History(lambda name: stored, resume=True).of("a", START) is stored

@@ -8,7 +8,8 @@ from firstseen.history.traits import TRAITS
 def users(count, seed, **fixed):
     random = np.random.default_rng(seed)
     traits = {
-        "state": 0, "sender": random.integers(65536, size=count), "src_port": random.integers(1024, 65536, count),
+        "state": 0, "sender": random.integers(65536, size=count),
+        "src_port": random.integers(1024, 65536, count),
         "dst_port": 53, "flags": 0, "packet_size": random.integers(57, 118, count), "packet_rate": 1,
         "reply_percent": random.integers(100, 700, count),
     } | fixed  # fmt: skip

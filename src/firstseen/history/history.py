@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from firstseen.history.learning import GAP_SECONDS
+from firstseen.history.learning import WARM_UP_SECONDS
 from firstseen.history.sensor import MAX_SERIES, SensorHistory
 
 MIN_SERIES_PER_SENSOR = 1024
@@ -27,7 +27,7 @@ class History:
     def of(self, name: str, watched_since: int, learning: bool = True) -> SensorHistory:
         if name not in self.sensors:
             stored = self._load(name)
-            applies = stored is not None and (self._resume or watched_since >= stored.now - GAP_SECONDS // 10)
+            applies = stored is not None and (self._resume or watched_since >= stored.now - WARM_UP_SECONDS)
             self.sensors[name] = stored if stored is not None and applies else SensorHistory()
             if stored is not None and not applies:
                 self.earlier_than_stored.add(name)

@@ -118,9 +118,13 @@ class Episode:
         """The address, or the narrowest prefix that holds the attack."""
         if self.scope == Scope.ADDRESS or self.name == SCAN:  # A scan is on its way through the whole prefix.
             return self.prefix
-        self._narrowest = self._narrowest or narrowest_prefix(
-            self.sample, None if self.scope == Scope.NETWORK else self.prefix
-        )
+        if self._narrowest is None:
+            self._narrowest = narrowest_prefix(
+                self.sample, None if self.scope == Scope.NETWORK else self.prefix
+            )
+            # One heavily attacked address can fill the sample, and hide that others are attacked too.
+            if self.scope != Scope.NETWORK and self._narrowest.num_addresses <= 2:
+                self._narrowest = self.prefix
         return self._narrowest
 
     def follow(self, findings: Findings, rows: np.ndarray) -> None:

@@ -15,6 +15,7 @@ from firstseen.detection.tracks import CONNECTED
 from firstseen.flows.addresses import Network, to_address
 from firstseen.flows.state import State
 from firstseen.incidents.episode import SCAN, Episode, add_rates
+from firstseen.incidents.samples import common_prefix
 from firstseen.rows import UNKNOWN
 
 _SLACK_SECONDS = 10
@@ -128,7 +129,7 @@ def _is_spread(wide: Episode, inside: list[Episode]) -> bool:
     if len(targets) > FEW_TARGETS or (len(targets) > 2 and wide.name == SCAN):
         return True
     filled = sum(target.num_addresses for target in targets)
-    if len(targets) > 1 and filled > 2 and filled >= _MOSTLY * wide.target.num_addresses:
+    if len(targets) > 1 and filled > 2 and filled >= _MOSTLY * common_prefix(targets).num_addresses:
         return True
     usual = (wide.usual_pps or 0) * (wide.last_second + 1 - wide.first_second)
     by_packets = sum(episode.packets for episode in inside) / max(wide.packets - usual, 1)

@@ -16,7 +16,7 @@ from firstseen.incidents.episode import Episode
 from firstseen.incidents.grouping import Group
 from firstseen.incidents.incident import Incident, Vector, to_datetime
 from firstseen.incidents.reasons import explain
-from firstseen.incidents.samples import by_packets, by_sender, senders_text
+from firstseen.incidents.samples import by_packets, by_sender, common_prefix, senders_text
 from firstseen.incidents.severity import severity
 from firstseen.incidents.totals import total
 from firstseen.rows import UNKNOWN
@@ -54,19 +54,13 @@ def _top_ports(main: Episode, flows: np.ndarray) -> list[int]:
 
 
 def _target(found: Group, network: NamedNetwork | None) -> Network:
-    """The narrowest prefix that holds all of the vectors. A network's own ceiling never blames more than
-    it."""
-    target = found.main.target
-    for episode in found.episodes:
-        while episode.scope != Scope.NETWORK and not episode.target.subnet_of(target):  # type: ignore[arg-type]
-            target = target.supernet()
-    if found.main.scope == Scope.NETWORK and network:
-        addresses = [to_address(*halves) for halves in found.main.sample[["dst_high", "dst_low"]].tolist()]
-        busiest = max(network.prefixes, key=lambda prefix: sum(address in prefix for address in addresses))
-        return (
-            max(target, busiest, key=lambda prefix: prefix.prefixlen) if target.overlaps(busiest) else busiest
-        )
-    return target
+    """The narrowest prefix that holds all of the vectors. A network's ceiling blames none but its own."""
+    if found.main.scope != Scope.NETWORK or network is None:
+        return common_prefix([episode.target for episode in found.episodes])
+    addresses = [to_address(*halves) for halves in found.main.sample[["dst_high", "dst_low"]].tolist()]
+    busiest = max(network.prefixes, key=lambda prefix: sum(address in prefix for address in addresses))
+    narrowest = found.main.target
+    return narrowest if narrowest[0] in busiest and narrowest[-1] in busiest else busiest
 
 
 def _vector(episode: Episode) -> Vector:

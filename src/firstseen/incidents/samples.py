@@ -1,5 +1,6 @@
 """What is commonest in a sample of flows."""
 
+from collections.abc import Collection
 from ipaddress import ip_network
 
 import numpy as np
@@ -27,6 +28,12 @@ def by_sender(flows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def senders_text(flows: np.ndarray) -> list[str]:
     return [str(to_address(*halves)) for halves in zip(flows["src_high"], flows["src_low"], strict=True)]
+
+
+def common_prefix(prefixes: Collection[Network]) -> Network:
+    """The narrowest prefix that holds them all. They are of one IP version."""
+    first, last = min(it[0] for it in prefixes), max(it[-1] for it in prefixes)  # type: ignore[type-var]
+    return ip_network((first, first.max_prefixlen - (int(first) ^ int(last)).bit_length()), strict=False)
 
 
 def narrowest_prefix(flows: np.ndarray, around: Network | None = None) -> Network:
