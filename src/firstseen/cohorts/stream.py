@@ -78,7 +78,9 @@ class Cohorts:
     def add_recorded(self, batch: FlowBatch) -> Iterator[Windows]:
         """For when nobody waits on the next second: closes complete seconds only in large steps."""
         yield from self.add(batch.flows)
-        if batch.complete_until is not None and self._backlog.size >= _WORTH_CLOSING:
+        # Each step carries the remembered cells over, so it should bring in several times as much.
+        enough = min(max(_WORTH_CLOSING, 4 * len(self._recent.samples)), CAPACITY * 3 // 4)
+        if batch.complete_until is not None and self._backlog.size >= enough:
             yield from self.close(batch.complete_until // SECOND)
 
     def close(self, before_second: int = END_OF_TIME) -> Iterator[Windows]:

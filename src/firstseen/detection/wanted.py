@@ -119,7 +119,7 @@ def is_transfer(traffic: Traffic) -> bool:
     if traffic.mostly(carriers) and len(np.unique(traffic.flows["src_low"])) <= thresholds.FEW_TARGETS:
         return True
     few = _has_few_flows(traffic)
-    if few and _is_answered(traffic):
+    if (few or _is_voice(traffic)) and _is_answered(traffic):
         return True
     return not traffic.replies_visible and (
         (few and _is_stream(traffic)) or _is_voice(traffic) or _are_downloads(traffic)

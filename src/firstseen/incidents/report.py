@@ -89,7 +89,8 @@ def to_incident(
     flows = join_records([episode.sample for episode in found.episodes])
     nearest = main.nearest.most_common(1)[0][0]
     local = _local_flows(flows, own) if own else flows[:0]
-    direction = _direction(target, 2 * len(local) > len(flows), own)
+    is_named = network is not None and bool(own)
+    direction = _direction(target, 2 * len(local) > len(flows), [target] if is_named else own)
     blamed = local if direction == "outbound" else flows
     senders = senders_text(blamed.take(by_sender(blamed)[0][:TOP]))
     reasons = explain(found, total(found.carriers) if found.side_effects else totals, nearest, network)
