@@ -2,6 +2,8 @@
 
 No study of `firstseen reproduce` withholds these sets of labels or uses these seeds. KDDTest+ and
 CICDDoS2019 are not read. A figure is the share of a withheld label that is found at 1% false alarms.
+
+To save time `default` is trained once, on four fifths of the rows that its peers get, and not cross-fitted.
 """
 
 import argparse
@@ -21,7 +23,7 @@ from firstseen.openset.training.splits import group_numbers
 from firstseen.studies import datasets
 from firstseen.studies.withheld import Task, matched_rejections, peer_novelties
 
-SEEDS = (200, 201, 202)
+FIRST_SEED = 200
 OTHER_GATES = ({"part": "rivals"},)
 
 
@@ -52,7 +54,7 @@ def novelties(known, test, seed):
     encoder = Encoding().fit(known.rows, groups)
     examples = Examples(known.rows, encoder.encode(known.rows), labels, groups, tuple(classes), encoder)
     trainers = build("classifier", recipe.classifier).fit, tuple(map(gate_trainer, gates))
-    fitted = Fitting(*trainers, None, recipe.folds).fit(examples, Run(seed))
+    fitted = Fitting(*trainers, None, folds=1).fit(examples, Run(seed))
     classified, _ = classify(fitted.classifier, None, examples.classes, test.rows, encoder.encode(test.rows))
     scores, names = gate_scores(fitted.gates, classified), [gate["part"] for gate in gates]
     own = names[: len(recipe.gates)]
@@ -92,8 +94,10 @@ def print_tables(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    folder = parser.parse_args().data
-    print_tables([line for seed in SEEDS for task in TASKS for line in measure(task, folder, seed)])
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    folder, seeds = options.data, range(FIRST_SEED, FIRST_SEED + options.seeds)
+    print_tables([line for seed in seeds for task in TASKS for line in measure(task, folder, seed)])
 
 
 if __name__ == "__main__":

@@ -39,6 +39,7 @@ class TableBaseline(NamedTuple):
 
 def learn_table_baseline(store: Store, paths: Sequence[Path], afresh: bool = False) -> TableBaseline:
     """Adds a version of the tables' model. With `afresh`, the rows of earlier baselines are forgotten."""
+    from firstseen.app.teaching import Draft, store_draft
     from firstseen.openset.training.baseline import take_as_benign
     from firstseen.sources.tables.read import read_into
 
@@ -46,15 +47,12 @@ def learn_table_baseline(store: Store, paths: Sequence[Path], afresh: bool = Fal
     table = read_into(paths, {detector.schema: choices_of(detector) for detector in models})
     labelled_attack = (table.labels != "") & (table.labels != BENIGN)
     rows, schema = table.rows[~labelled_attack], table.rows.schema.name
-    while True:
+    reason = f"took {', '.join(Path(name).name for name in table.inputs[:3])} as the baseline"
+    version = None
+    while version is None:  # If another update came first, this one is made again on top of it.
         parent, old = store.models.active(schema)
         detector, verdict = take_as_benign(old, rows, afresh)
-        with store.database.write():
-            # If another update came first, this one is made again on top of it.
-            if store.models.active_version(schema).number == parent.number:
-                reason = f"took {', '.join(Path(name).name for name in table.inputs[:3])} as the baseline"
-                version = store.models.add(detector, reason, lessons=parent.lessons, base=parent.base)
-                break
+        version = store_draft(store, Draft(detector, reason, None, parent.base, parent.lessons), parent)
     counts = Counter(verdict.tolist())
     unknown, benign = counts.pop(UNKNOWN, 0), counts.pop(BENIGN, 0)
     counts.update(table.labels[labelled_attack].tolist())

@@ -10,8 +10,6 @@ from firstseen.openset.neighbours import nearest_rows
 from firstseen.rows import Rows
 
 LEAST_DISTANCE = 0.01
-SPARSENESS_ALLOWANCE = 0.15
-"""A row may lie a little further from a neighbour that is itself far from the others."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +24,6 @@ class Baseline:
     """Fitted on these rows, since another network may fill its columns differently."""
     inputs: np.ndarray
     """The distinct rows, encoded."""
-    gaps: np.ndarray
-    """For each of those, the log of the distance to the nearest other."""
     tail: Tail
 
     @staticmethod
@@ -35,13 +31,11 @@ class Baseline:
         """At least two of the rows must differ."""
         inputs, copies = np.unique(encoder.encode(rows).inputs, axis=0, return_counts=True)
         # A row's duplicates say nothing of how close a fresh row will be.
-        nearest, distances = nearest_rows(inputs, inputs, skip_equal=True)
-        gaps = np.log(distances + LEAST_DISTANCE)
-        scores = gaps - SPARSENESS_ALLOWANCE * gaps[nearest]
-        return Baseline(rows, encoder, inputs, gaps, Tail.of(np.repeat(scores, copies)))
+        _, distances = nearest_rows(inputs, inputs, skip_equal=True)
+        tail = Tail.of(np.repeat(np.log(distances + LEAST_DISTANCE), copies))
+        return Baseline(rows, encoder, inputs, tail)
 
     def novelty(self, rows: Rows) -> np.ndarray:
         """-log10 of the chance that a benign row of this network is as far from the others."""
-        nearest, distances = nearest_rows(self.encoder.encode(rows).inputs, self.inputs)
-        scores = np.log(distances + LEAST_DISTANCE) - SPARSENESS_ALLOWANCE * self.gaps[nearest]
-        return self.tail.surprise(scores) / np.log(10)
+        _, distances = nearest_rows(self.encoder.encode(rows).inputs, self.inputs)
+        return self.tail.surprise(np.log(distances + LEAST_DISTANCE)) / np.log(10)

@@ -41,8 +41,7 @@ FALSE_ALARMS = Sheet(
 )
 MATCHED = Sheet(
     "Accuracy on KDDTest+ with and without the rows that are also in KDDTrain+",
-    "The threshold for the paper's 8.2% false alarms is read off the test rows, as the paper's was. It ranks "
-    "rows by the probability of an attack or by novelty, whichever is rarer among the normal ones.",
+    "The budget that gives the paper's 8.2% false alarms is read off the test rows, as its threshold was.",
 )
 
 
@@ -73,20 +72,14 @@ def attack_or_not(method: str, folder: Path, seed: int, full_length: bool = Fals
         scores = binary_scores(truth, attacks)
         findings.add(ACCURACY, method, {row: scores["accuracy"]})
         findings.add(FALSE_ALARMS, method, {row: scores["false_alarm_rate"]})
-    doubt = 1 - verdicts.probabilities[:, model.classes.index(BENIGN)]
+    suspicion = np.where(called["no gate"], np.inf, verdicts.novelty)
     for name, rows in with_and_without_duplicates(test, kdd_train(folder)).items():
-        matched = _at_paper_rate(truth[rows], doubt[rows], verdicts.novelty[rows])
+        matched = rejected_at(PAPER_FALSE_ALARMS, suspicion[rows], ~truth[rows], ~truth[rows])
         for point, attacks in (("budget 0.03", called["0.03"][rows]), ("8.2% false alarms", matched)):
             findings.add(MATCHED, method, {f"{point}, {name}": (attacks == truth[rows]).mean()})
     if method == RECIPE:
         _add_sweep(findings, truth, verdicts.probabilities[:, model.classes.index(BENIGN)])
     return findings
-
-
-def _at_paper_rate(truth: np.ndarray, doubt: np.ndarray, novelty: np.ndarray) -> np.ndarray:
-    # The budget alone cannot set this rate: the rows that the classifier calls attacks may already pass it.
-    ranks = [np.searchsorted(np.sort(scores[~truth]), scores) for scores in (doubt, novelty)]
-    return rejected_at(PAPER_FALSE_ALARMS, np.maximum(*ranks), ~truth, ~truth)
 
 
 def _binary_recipe(full_length: bool) -> Recipe:

@@ -37,7 +37,7 @@ def with_baseline(detector: Detector, rows: Rows, seed: int = 0) -> Detector:
     rows = replace(rows, schema=detector.schema)
     kept = rows[np.sort(np.random.default_rng(seed).permutation(len(rows))[:MAX_ROWS])]
     groups = group_numbers(kept, None)
-    encoder = Encoding(scale="halfway").fit(kept, groups) if len(kept) else detector.encoder
+    encoder = Encoding().fit(kept, groups) if len(kept) else detector.encoder
     if (distinct := len(np.unique(encoder.encode(kept).inputs, axis=0))) < LEAST_DISTINCT_ROWS:
         raise InputError(
             f"a baseline needs at least {LEAST_DISTINCT_ROWS} different benign rows, and has {distinct}"

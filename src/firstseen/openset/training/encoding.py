@@ -8,10 +8,7 @@ from firstseen.errors import InputError
 from firstseen.openset.encoding import Encoder, Vocabulary, as_text, compress
 from firstseen.rows import Rows
 
-_CHOICES = {
-    "log": ("signed", "positive", "none"),
-    "scale": ("range", "standard", "decades", "hundredfold", "halfway"),
-}
+_CHOICES = {"log": ("signed", "positive", "none"), "scale": ("range", "standard", "decades", "hundredfold")}
 
 
 @dataclass(frozen=True)
@@ -19,8 +16,7 @@ class Encoding:
     log: str = "signed"
     scale: str = "range"
     """`range` maps the training values to 0..1; `standard` gives them zero mean and unit variance;
-    whatever the data, `decades` makes ten powers of ten one unit, and `hundredfold` two;
-    `halfway` is the geometric mean of `range` and `hundredfold`."""
+    whatever the data, `decades` makes ten powers of ten one unit, and `hundredfold` two."""
     constant_weight: float = 1.0
     """Multiplies a number that never varied in training, and so has no scale of its own."""
     rare_below: int = 3
@@ -62,7 +58,6 @@ class Encoding:
             "standard": (present.mean(), present.std()),
             "decades": (0, 10 * np.log(10)),
             "hundredfold": (present.min(), np.log(100)),
-            "halfway": (present.min(), np.sqrt(np.ptp(present) * np.log(100))),
         }[self.scale]
         if np.ptp(present) < 1e-12 and self.scale != "decades":
             scale = 1 / max(self.constant_weight, 1e-6)

@@ -14,6 +14,7 @@ _NAME = re.compile(
 _DATE_OR_CLOCK = (
     r"^\d{1,4}[-/ ]\w{1,3}[-/ ]\d{2,4}|^\d{1,4}\.\w{1,3}\.\d{2,4}( |T|$)|^\d\d?:\d\d:\d\d([.,]\d+)?$"
 )
+_JUDGED_CELLS = 1000
 _EPOCH_SECONDS = (8e8, 2.5e9)
 """From 1995 to 2049."""
 
@@ -26,6 +27,7 @@ def holds_times(column: pl.Series, decimal_mark: str | None) -> bool:
     """Dates, clock times, or seconds since 1970 in any unit down to nanoseconds."""
     if column.dtype.is_temporal():
         return column.dtype != pl.Duration
+    column = column.gather_every(len(column) // _JUDGED_CELLS + 1)
     if column.dtype == pl.String and 2 * column.str.contains(_DATE_OR_CLOCK).sum() > column.count():
         return True
     values = numbers(column, decimal_mark).drop_nulls().drop_nans()
