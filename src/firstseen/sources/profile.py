@@ -1,6 +1,6 @@
 """What is known of one sensor of flows, as plain data for summaries and the console."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class SensorProfile:
 
     def followed_by(self, later: "SensorProfile") -> "SensorProfile":
         """The profile of two stretches of records, such as two files. What either one showed stays."""
-        ours, theirs = asdict(self), asdict(later)
+        ours, theirs = vars(self), vars(later)
         merged = ours | {name: value for name, value in theirs.items() if value is not None}
         merged |= {name: True for name, value in ours.items() if value is True}
         merged |= {name: ours[name] + theirs[name] for name in ("records", "impossible_records")}

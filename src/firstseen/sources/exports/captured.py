@@ -1,16 +1,14 @@
 """Captures of export datagrams, which are read as the flows that they report."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import chain
 
 import numpy as np
 
 from firstseen.flows import decode
-from firstseen.flows.addresses import to_address
 from firstseen.flows.schema import CARRIER, FRAGMENTED, UDP, FlowBatch
 from firstseen.sources.exports.collector import Collector
-from firstseen.sources.exports.datagrams import DATAGRAM, Datagrams, distinct
+from firstseen.sources.exports.datagrams import DATAGRAM, Datagrams, address_text, distinct
 from firstseen.sources.reading import MAX_SENSORS, Reading
 from firstseen.sources.records.assembly import BATCH_RECORDS
 from firstseen.sources.records.details import select
@@ -21,11 +19,6 @@ Block = tuple[np.ndarray, np.ndarray]
 """Bytes, and the FRAME records that point into them."""
 
 _FIRST_LOOK = 64
-
-
-@lru_cache(maxsize=4096)
-def _exporter(high: int, low: int) -> str:
-    return str(to_address(high, low))
 
 
 def _packets(data: np.ndarray, frames: np.ndarray) -> np.ndarray:
@@ -116,5 +109,5 @@ class CapturedExports:
         index["time"], index["port"] = packets["time"], packets["src_port"]
         index["offset"], index["size"] = packets["payload_at"], packets["size"]
         firsts, index["exporter"] = distinct(packets["src_high"], packets["src_low"])
-        exporters = [_exporter(*halves) for halves in packets[["src_high", "src_low"]][firsts].tolist()]
+        exporters = [address_text(*halves) for halves in packets[["src_high", "src_low"]][firsts].tolist()]
         collector.decode_block(Datagrams(data, index, exporters))

@@ -5,13 +5,12 @@ from collections import Counter, deque
 
 import numpy as np
 
-from firstseen.flows.addresses import to_address
 from firstseen.flows.decode import FRAME
 from firstseen.flows.links import LINK_ETHERNET, LINK_RAW
-from firstseen.flows.schema import CARRIER, ENDPOINTS, SECOND, FlowBatch, join_records
+from firstseen.flows.schema import CARRIER, ENDPOINTS, SECOND, FlowBatch
 from firstseen.sources.captures.pcap import MAX_FRAME_BYTES
 from firstseen.sources.exports import elements, sflow
-from firstseen.sources.exports.datagrams import MALFORMED, Admission, Datagrams, Queue, distinct
+from firstseen.sources.exports.datagrams import MALFORMED, Admission, Datagrams, Queue, address_text, distinct
 from firstseen.sources.exports.memory import Recent, Sequence, count_gaps
 from firstseen.sources.exports.messages import NO_UPTIME
 from firstseen.sources.exports.netflow import NO_ADDRESSES, Buffered, Netflow, joined
@@ -21,7 +20,7 @@ from firstseen.sources.exports.sessions import MAX_SESSIONS
 from firstseen.sources.exports.templates import Records, Rows, Template
 from firstseen.sources.reading import Reading
 from firstseen.sources.records.assembly import HELD_RECORDS, Assembly, Shape
-from firstseen.sources.records.details import DETAIL, select
+from firstseen.sources.records.details import DETAIL, gather, select
 from firstseen.sources.records.limits import MAX_SAMPLING
 
 DELAY = 75 * SECOND
@@ -79,7 +78,7 @@ class Collector:
         self._assemble()
         samples = self._samples.flush(now)
         records = self._assembly.release(self._newest_records())
-        flows = join_records([records.flows, *samples])
+        flows = gather([records.flows, *samples])
         if not self._reading.live:
             return FlowBatch(flows)
         by_samples = (now - SECOND // 2) // SECOND * SECOND if self._agents else None
@@ -96,7 +95,7 @@ class Collector:
             self._reading.note(
                 f"export datagrams are missing at {self.gaps.total():,} places in their sequence"
             )
-        return FlowBatch(join_records([records.flows, *samples]))
+        return FlowBatch(gather([records.flows, *samples]))
 
     def snapshot(self) -> bytes:
         """What exporters announce only now and then, for `restore` to take after a restart."""
@@ -139,7 +138,7 @@ class Collector:
         for (exporter, high, low, sub_agent, _), count in zip(
             headers.take(firsts).tolist(), np.bincount(streams).tolist(), strict=True
         ):
-            agent = str(to_address(high, low)) if high or low else block.exporters[exporter]
+            agent = address_text(high, low) if high or low else block.exporters[exporter]
             sequences.append(self._agents.get((agent, sub_agent)) or Sequence(agent))
             self._agents.renew((agent, sub_agent), sequences[-1])
             numbers.append(self._admission.number(agent, count))
@@ -160,8 +159,8 @@ class Collector:
     def _assemble(self) -> None:
         """The records of all templates go in together, since those of one flow may have several."""
         parts = [self._read_records(*buffered) for buffered in self._netflow.buffered.items()]
-        flows = join_records([flows for flows, _ in parts])
-        self._assembly.add(flows, Shape.PIECES, join_records([details for _, details in parts], DETAIL))
+        flows = gather([flows for flows, _ in parts])
+        self._assembly.add(flows, Shape.PIECES, gather([details for _, details in parts], DETAIL))
         if self._reading.live and len(flows):
             self._arrivals.append((self._now, len(flows)))
         self._reading.rows += self._netflow.waiting

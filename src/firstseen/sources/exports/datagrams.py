@@ -1,15 +1,23 @@
 """Blocks of export datagrams, which are decoded together."""
 
+import secrets
+from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from firstseen.compiled import kernel, step
+from firstseen.flows.addresses import to_address
+from firstseen.flows.hashing import mix
 from firstseen.sources.reading import MAX_SENSORS, Reading
 
 MALFORMED = "malformed export datagrams"
 
 DATAGRAM = np.dtype([(name, "i8") for name in ("time", "offset", "size", "exporter", "port")])
 """When it arrived, where it lies in the block's bytes, and the address and UDP port that sent it."""
+
+_SEED = secrets.randbits(63)
 
 
 class Datagrams(NamedTuple):
@@ -18,6 +26,11 @@ class Datagrams(NamedTuple):
     """DATAGRAM records."""
     exporters: list[str]
     """The addresses that the index numbers."""
+
+
+@lru_cache(maxsize=MAX_SENSORS)
+def address_text(high: int, low: int) -> str:
+    return str(to_address(high, low))
 
 
 class Queue:
@@ -58,20 +71,47 @@ class Admission:
         return self._numbers[exporter]
 
 
+@step
+def _same_row(table: np.ndarray, one: int, other: int) -> bool:
+    differences = 0
+    for column in range(len(table)):
+        differences |= table[column, one] ^ table[column, other]
+    return differences == 0
+
+
+@kernel
+def _number_rows(
+    table: np.ndarray, seed: int, slots: np.ndarray, firsts: np.ndarray, numbers: np.ndarray
+) -> int:
+    """A slot holds the number of a combination plus one, or 0."""
+    count = 0
+    for row in range(len(numbers)):
+        if row and _same_row(table, row, row - 1):
+            numbers[row] = numbers[row - 1]
+            continue
+        slot = seed
+        for column in range(len(table)):
+            slot = mix(slot, table[column, row])
+        slot &= len(slots) - 1
+        while slots[slot] and not _same_row(table, row, firsts[slots[slot] - 1]):
+            slot = (slot + 1) & (len(slots) - 1)
+        if not slots[slot]:
+            firsts[count], slots[slot] = row, count + 1
+            count += 1
+        numbers[row] = slots[slot] - 1
+    return count
+
+
 def distinct(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first row of each distinct combination, in order of appearance, and each row's number."""
-    # Rows come in long runs of the same values, so only the first of each run is sorted.
-    starts_run = np.ones(len(columns[0]), bool)
-    starts_run[1:] = np.any([column[1:] != column[:-1] for column in columns], axis=0)
-    runs = np.flatnonzero(starts_run)
-    order = np.lexsort([column[runs] for column in columns])
-    is_new = np.ones(len(runs), bool)
-    is_new[1:] = np.any([np.diff(column[runs[order]]) != 0 for column in columns], axis=0)
-    firsts, numbers = runs[order[is_new]], np.empty(len(runs), np.int64)
-    numbers[order] = np.argsort(np.argsort(firsts))[np.cumsum(is_new) - 1]
-    return np.sort(firsts), np.repeat(numbers, np.diff(runs, append=len(starts_run)))
+    firsts, numbers = np.empty((2, len(columns[0])), np.int64)
+    slots = np.zeros(2 << len(numbers).bit_length(), np.int32)
+    return firsts[: _number_rows(np.array(columns, np.int64), _SEED, slots, firsts, numbers)], numbers
 
 
 def groups(numbers: np.ndarray) -> list[np.ndarray]:
     """The rows that have each number, in order."""
-    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
+    ends = np.cumsum(np.bincount(numbers)).tolist()
+    # NumPy sorts integers of 16 bits by their digits, which is much faster.
+    order = np.argsort(numbers.astype(np.uint16) if len(ends) <= 1 << 16 else numbers, kind="stable")
+    return [order[begin:end] for begin, end in pairwise([0, *ends])]

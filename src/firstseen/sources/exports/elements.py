@@ -119,10 +119,11 @@ def _addresses(rows: Rows, flows: np.ndarray) -> None:
         )
 
 
-def _ports(rows: Rows, flows: np.ndarray) -> None:
+def _protocols_and_ports(rows: Rows, flows: np.ndarray) -> None:
+    flows["protocol"] = protocols = rows.get(4) & 0xFF
     src, dst = rows.get(*_SOURCE_PORTS), rows.get(*_PORTS)
     absent = np.full(rows.count, not rows.has(*_SOURCE_PORTS, *_PORTS))
-    if (icmp := (flows["protocol"] == ICMP) | (flows["protocol"] == ICMP6)).any():
+    if (icmp := (protocols == ICMP) | (protocols == ICMP6)).any():
         both = rows.get(*_ICMP_BOTH) | rows.get(*_ICMP_TYPES) << 8 | rows.get(*_ICMP_CODES)
         if not rows.has(*_ICMP_TYPES):
             # Version 5 put both in the destination port, and many still do, even beside an empty element.
@@ -131,7 +132,8 @@ def _ports(rows: Rows, flows: np.ndarray) -> None:
             both = np.where(is_unused | (not rows.has(*_ICMP_BOTH)), dst, both)
         src, dst = np.where(icmp, both >> 8 & 0xFF, src), np.where(icmp, both & 0xFF, dst)
         absent &= ~icmp | (not rows.has(*_ICMP_TYPES, *_ICMP_BOTH))
-    flows["src_port"], flows["dst_port"], flows["marks"] = src, dst, np.where(absent, NO_PORTS, 0)
+    flows["src_port"], flows["dst_port"] = src, dst
+    flows["marks"][absent] = NO_PORTS
 
 
 def counts_packets(rows: Rows) -> np.ndarray:
@@ -161,10 +163,9 @@ def _counts(rows: Rows, flows: np.ndarray) -> int:
             own = (out,)
         elif out in rows and not rows.has(*other):
             other, form = (out,), form | detail.OUT_COUNTERS
-        flows[f"src_{unit}"], flows[f"dst_{unit}"] = (
-            rows.count_of(*own, limit=limit),
-            rows.count_of(*other, limit=limit),
-        )
+        flows[f"src_{unit}"] = rows.count_of(*own, limit=limit)
+        if rows.has(*other):
+            flows[f"dst_{unit}"] = rows.count_of(*other, limit=limit)
     if not rows.has(*_BYTES, *_TOTAL_BYTES, _OUT_BYTES):
         frames = rows.count_of(_FRAME_BYTES, limit=MAX_BYTES) - ETHERNET_BYTES * flows["src_packets"].astype(
             int
@@ -195,10 +196,11 @@ def to_details(rows: Rows) -> np.ndarray:
 def to_flows(rows: Rows, details: np.ndarray, uptime: np.ndarray) -> np.ndarray:
     """Adds the form of the records to their details. `uptime` is that at export, in milliseconds."""
     flows = np.zeros(rows.count, FLOW)
-    flows["protocol"], flows["src_flags"] = rows.get(4), rows.get(6)
-    flows["dst_flags"] = rows.get(REVERSE + 6)
+    flows["src_flags"] = rows.get(6)
+    if REVERSE + 6 in rows:
+        flows["dst_flags"] = rows.get(REVERSE + 6)
     flows["start"], flows["end"] = (np.maximum(time, 0) for time in _times(rows, details["exported"], uptime))
     _addresses(rows, flows)
-    _ports(rows, flows)
+    _protocols_and_ports(rows, flows)
     details["form"] |= _counts(rows, flows) | (0 if rows.has(*_STARTS) else detail.NO_START)
     return flows

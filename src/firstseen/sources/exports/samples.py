@@ -11,7 +11,6 @@ from firstseen.flows.schema import FlowBatch, join_records
 from firstseen.sources.exports.datagrams import distinct, groups
 from firstseen.sources.exports.drops import Drops
 from firstseen.sources.exports.memory import Recent
-from firstseen.sources.records.details import select
 from firstseen.sources.records.duplicates import Sides
 from firstseen.sources.records.evidence import Evidence
 from firstseen.sources.records.limits import MAX_SAMPLING, TOO_FAST
@@ -51,17 +50,18 @@ class Samples:
         """Each frame has its details, sensor and rate. Its time is that of its arrival."""
         packets, rows = decode_frames(data, frames)
         self._evidence.reading.skip(NOT_IP, len(frames) - np.count_nonzero(np.diff(rows, prepend=-1)))
-        details, sensors, rates = details.take(rows), sensors[rows], rates[rows]
+        details, sensors, rates = details.take(rows), sensors.take(rows), rates.take(rows)
         packets["time"] = details["received"]
         if (unwanted := rates > MAX_SAMPLING).any():
             self._evidence.count_impossible(sensors[unwanted], TOO_FAST)
         unwanted |= self._sides.find_repeats(packets, details, sensors, details["received"])
-        packets, sensors, rates = (select(column, ~unwanted) for column in (packets, sensors, rates))
         firsts, meters = distinct(sensors, rates)
-        parts = [packets] if len(firsts) == 1 else map(packets.take, groups(meters))
-        for first, part in zip(firsts, parts, strict=False):
-            self._buffered[int(sensors[first]), int(rates[first])].append(part)
-        self.waiting += len(packets)
+        keys = zip(sensors[firsts].tolist(), rates[firsts].tolist(), strict=True)
+        # The unwanted ones go to a last group, which has no key.
+        for key, own in zip(keys, groups(np.where(unwanted, len(firsts), meters)), strict=False):
+            if len(own):
+                self._buffered[key].append(packets.take(own))
+                self.waiting += len(own)
 
     def flush(self, now: int) -> list[np.ndarray]:
         flows: list[np.ndarray] = []

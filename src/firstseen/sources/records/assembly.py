@@ -9,7 +9,7 @@ from firstseen.flows.state import assign_states
 from firstseen.sources.reading import Reading
 from firstseen.sources.records import firewall, joining
 from firstseen.sources.records.clock import Clocks, Watermark, clamp_times
-from firstseen.sources.records.details import DETAIL, UNDECLARED, select
+from firstseen.sources.records.details import DETAIL, UNDECLARED, gather, select
 from firstseen.sources.records.duplicates import Sides, clear_repeated_counters
 from firstseen.sources.records.evidence import Evidence
 from firstseen.sources.records.limits import TOO_FAST, find_impossible
@@ -86,7 +86,7 @@ class Assembly:
         finished, self._finished = self._finished, []
         if self.held > keep:
             finished.append(self._join(self.held - keep))
-        flows = join_records(finished)
+        flows = gather(finished)
         self.evidence.count_answers(flows)
         self.evidence.publish(self._delay, cuts_flows=bool(self._pieces))
         if self._reading.live:
@@ -128,14 +128,15 @@ class Assembly:
         self.stretches.trim(flows)
         kept = np.ones(len(flows), bool)
         table = np.full(2 << len(flows).bit_length(), -1, np.int32)
-        joining.join_halves(flows, np.argsort(flows["start"], kind="stable"), table, kept)
+        keys, order = joining.connection_keys(flows), np.argsort(flows["start"], kind="stable")
+        joining.join_halves(flows, keys, order, table, kept)
         self._reading.joined += len(kept) - int(kept.sum())
         self._pieces = [select(flows[count:], kept[count:])]
-        flows = select(flows[:count], kept[:count])
+        kept[count:], flows = False, flows[:count]
         if self._infers_ports and (portless := self.evidence.lacking_ports()).any():
             flows["marks"][portless[flows["sensor"]] & np.isin(flows["protocol"], (TCP, UDP))] |= NO_PORTS
         if (first_flags := self.evidence.giving_first_flags()).any():
             forget_first_flags(flows, first_flags)
         infer_marks(flows)
-        joining.follow_connections(flows, np.argsort(flows["start"], kind="stable"), self._connections)
-        return flows
+        joining.follow_connections(flows, keys, order[kept[order]], self._connections)
+        return select(flows, kept[:count])

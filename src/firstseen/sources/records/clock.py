@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from firstseen.compiled import kernel
 from firstseen.flows.schema import SECOND
 from firstseen.sources.reading import MAX_SENSORS
 from firstseen.sources.records.evidence import Evidence
@@ -13,6 +14,7 @@ LONGEST_FLOW = 365 * 86_400 * SECOND
 MAX_SKEW = 60 * SECOND
 
 _LATEST_RECORD, _EARLIEST_RECORD = 600 * SECOND, 3600 * SECOND
+_CLOCK_PATIENCE = 30 * SECOND
 _JITTER = 2 * SECOND
 _ZONE_STEP = 900 * SECOND
 """A clock that is set to the wrong time zone is off by a multiple of this."""
@@ -50,6 +52,20 @@ def clamp_times(flows: np.ndarray) -> tuple[int, np.ndarray]:
     return int(np.count_nonzero(wrong)), wild_start & wild_end
 
 
+@kernel
+def _survey(flows: np.ndarray, details: np.ndarray, agreed_at: np.ndarray, agrees: np.ndarray) -> bool:
+    """Marks the records whose clock agrees with the collector's. Says whether all do, and are recent too."""
+    all_is_well = True
+    for index in range(len(flows)):
+        exported, received, end = details[index]["exported"], details[index]["received"], flows[index]["end"]
+        ahead = (exported or end) - received
+        agrees[index] = -(MAX_SKEW if exported else _LATEST_RECORD) <= ahead <= MAX_SKEW
+        if agrees[index]:
+            agreed_at[flows[index]["sensor"]] = received
+        all_is_well &= agrees[index] and -_EARLIEST_RECORD < received - end < WILD
+    return all_is_well
+
+
 class Clocks:
     """Compares the exporters' clocks with the collector's, so that all sensors put one event at one time.
 
@@ -61,6 +77,7 @@ class Clocks:
         self.is_trusted = False
         """Whether the collector's clock is."""
         self._evidence = evidence
+        self._agreed_at = np.zeros(MAX_SENSORS, np.int64)
         self._is_current = np.zeros(MAX_SENSORS, bool)
 
     def correct(self, flows: np.ndarray, details: np.ndarray) -> np.ndarray:
@@ -68,12 +85,24 @@ class Clocks:
         received, sensors = details["received"], flows["sensor"]
         if not received.all():
             return np.zeros(len(flows), bool)
-        has_header = bool(details["exported"].any())
-        ahead = (details["exported"] if has_header else flows["end"]) - received
-        agrees = (ahead <= MAX_SKEW) & (ahead >= -(MAX_SKEW if has_header else _LATEST_RECORD))
-        agreeing = np.bincount(sensors[agrees], minlength=MAX_SENSORS) > 0
-        self.is_trusted |= bool(agrees.any())
+        agrees, has_header = np.empty(len(flows), bool), bool(details["exported"][0])
+        all_is_well = _survey(flows, details, self._agreed_at, agrees)
+        # A router that comes back from a restart with a wrong clock must soon be believed again.
+        patience = _CLOCK_PATIENCE if has_header else _LATEST_RECORD
+        agreeing = (self._agreed_at > 0) & (self._agreed_at >= received[0] - patience)
+        self.is_trusted |= bool(agreeing.any())
         self._evidence.clock_offsets |= dict.fromkeys(np.flatnonzero(agreeing).tolist(), 0)
+        if all_is_well:
+            self._is_current |= agreeing
+            self._evidence.count_lateness(sensors[::_STRIDE], received[::_STRIDE] - flows["end"][::_STRIDE])
+            return np.zeros(len(flows), bool)
+        return self._move(flows, details, agrees, agreeing)
+
+    def _move(
+        self, flows: np.ndarray, details: np.ndarray, agrees: np.ndarray, agreeing: np.ndarray
+    ) -> np.ndarray:
+        received, sensors, has_header = details["received"], flows["sensor"], bool(details["exported"].any())
+        ahead = (details["exported"] if has_header else flows["end"]) - received
         # An exporter that also sends true times has sent a late or a wild record, and has no wrong clock.
         skewed = ~agrees & (~agreeing[sensors] | has_header & (np.abs(ahead) < WILD))
         offsets = np.zeros(len(flows), np.int64)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from firstseen.flows.schema import FLOW, join_records
+
 INGRESS, EGRESS = 1, 2
 """Sides of a router. 0 is unknown."""
 
@@ -31,6 +33,12 @@ DETAIL = np.dtype(
 )
 
 Detail = np.void
+
+
+def gather(parts: list[np.ndarray], record: np.dtype = FLOW) -> np.ndarray:
+    """As `join_records`, but a part that stands alone is not copied."""
+    filled = [part for part in parts if len(part)]
+    return filled[0] if len(filled) == 1 else join_records(filled, record)
 
 
 def select(records: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -95,8 +95,8 @@ class Sides:
 
 def clear_repeated_counters(flows: np.ndarray, details: np.ndarray, evidence: Evidence) -> None:
     """A probe's "out" counters are the replies. A router's or a FortiGate's are the same packets leaving."""
-    rows = np.flatnonzero((details["form"] & OUT_COUNTERS != 0) & (flows["dst_bytes"] > 0))
-    if not len(rows):
+    rows = np.flatnonzero(details["form"] & OUT_COUNTERS)
+    if not len(rows := rows[flows["dst_bytes"][rows] > 0]):
         return
     some, tallies = flows.take(rows), evidence.tallies
     equal = some["src_bytes"] == some["dst_bytes"]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from firstseen.compiled import kernel
 from firstseen.flows import schema
 from firstseen.flows.schema import ACK, FIN, SECOND, SYN, TCP
 from firstseen.sources.records.details import DELETED, DENIED, MIDSTREAM, NO_COUNTERS, NO_START, PAYLOAD
@@ -44,12 +45,24 @@ def read_events(flows: np.ndarray, details: np.ndarray, counted_before: np.ndarr
     flows["marks"][uncounted] |= schema.NO_SIZES
 
 
+@kernel
+def _are_incomplete(flows: np.ndarray, details: np.ndarray) -> np.ndarray:
+    found = np.empty(len(flows), np.bool_)
+    for index in range(len(flows)):
+        flow = flows[index]
+        lacks_one = (flow["src_packets"] == 0) != (flow["src_bytes"] == 0)
+        lacks_one |= (flow["dst_packets"] == 0) != (flow["dst_bytes"] == 0)
+        found[index] = lacks_one or details[index]["form"] & PAYLOAD != 0
+    return found
+
+
 def complete_counts(flows: np.ndarray, details: np.ndarray) -> None:
     """Works out packets where only bytes were counted, and IP bytes where only payload was."""
+    incomplete = np.flatnonzero(_are_incomplete(flows, details))
     payload = details["form"] & PAYLOAD != 0
     for side, data in (("src", schema.SRC_DATA), ("dst", schema.DST_DATA)):
         packets, size = flows[f"{side}_packets"], flows[f"{side}_bytes"]
-        rows = np.flatnonzero(payload | ((packets == 0) != (size == 0)))
+        rows = incomplete[payload[incomplete] | ((packets[incomplete] == 0) != (size[incomplete] == 0))]
         if not len(rows):
             continue
         some = flows.take(rows)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firstseen.compiled import kernel, step
+from firstseen.compiled import kernel, prefetch, step
 from firstseen.flows import schema
 from firstseen.flows.hashing import address_hash, mix
 from firstseen.flows.schema import ACK, FIN, RST, SECOND, SYN, TCP, FlowRecord
@@ -22,6 +22,7 @@ CONNECTION = np.dtype(
     ],
     align=True,
 )
+_AHEAD = 16
 _HOST_PAIRS, _CLEAR_LEAD = 1 << 17, 20
 _DIRECTED = schema.OPENED | schema.CONFIRMED | schema.SRC_DATA | schema.DST_DATA | schema.ANSWERED
 _INHERITED = _DIRECTED | schema.NO_FLAGS
@@ -87,33 +88,55 @@ def _add_message(kept: FlowRecord, other: FlowRecord, is_reply: bool) -> None:
         kept["src_bytes"] += other["src_bytes"]
 
 
+@step
+def _absorb(earlier: FlowRecord, flow: FlowRecord, sent: np.ndarray) -> bool:
+    """Adds a record to an earlier one of its connection, if the two belong together."""
+    if earlier["sampling"] != flow["sampling"]:
+        return False
+    opposite = _ends(earlier)[0] != _ends(flow)[0]
+    if opposite and flow["start"] <= earlier["end"] + MAX_REPLY_GAP and not earlier["dst_packets"]:
+        _merge(earlier, flow, _is_client(earlier, flow, sent))
+    elif is_icmp(flow) and flow["end"] // SECOND == earlier["start"] // SECOND:
+        _add_message(earlier, flow, opposite)
+    else:
+        return False
+    return True
+
+
 @kernel
-def join_halves(flows: np.ndarray, order: np.ndarray, table: np.ndarray, kept: np.ndarray) -> None:
+def connection_keys(flows: np.ndarray) -> np.ndarray:
+    """A hash for each record, which both directions of a connection share."""
+    keys = np.empty(len(flows), np.int64)
+    for index in range(len(flows)):
+        keys[index] = _ends(flows[index])[1]
+    return keys
+
+
+@kernel
+def join_halves(
+    flows: np.ndarray, keys: np.ndarray, order: np.ndarray, table: np.ndarray, kept: np.ndarray
+) -> None:
     """Merges each one-way record with the last unmatched one of the other direction, if that is near in time.
 
     `order` sorts by start. `table` is -1 throughout, and a power of two over twice as long as `flows`.
     """
-    sent = np.zeros(_HOST_PAIRS, np.int32)
+    sent, mask = np.zeros(_HOST_PAIRS, np.int32), len(table) - 1
     for flow in flows:
-        sent[_hosts_slot(flow, len(sent))] += not flow["src_flags"]
-    for index in order:
-        flow = flows[index]
+        if not flow["src_flags"]:
+            sent[_hosts_slot(flow, len(sent))] += 1
+    for turn in range(len(order)):
+        if turn + _AHEAD < len(order):
+            prefetch(table, keys[order[turn + _AHEAD]] & mask)
+            prefetch(flows, order[turn + _AHEAD])
+        index = order[turn]
+        flow, slot = flows[index], keys[index] & mask
         if flow["dst_packets"]:
             continue
-        src, key = _ends(flow)
-        slot = key & (len(table) - 1)
-        while table[slot] >= 0 and _ends(flows[table[slot]])[1] != key:
-            slot = (slot + 1) & (len(table) - 1)
-        earlier = flows[max(table[slot], 0)]
-        alike = table[slot] >= 0 and earlier["sampling"] == flow["sampling"]
-        opposite, near = _ends(earlier)[0] != src, flow["start"] <= earlier["end"] + MAX_REPLY_GAP
-        kept[index] = False
-        if alike and opposite and near and not earlier["dst_packets"]:
-            _merge(earlier, flow, _is_client(earlier, flow, sent))
-        elif alike and is_icmp(flow) and flow["end"] // SECOND == earlier["start"] // SECOND:
-            _add_message(earlier, flow, opposite)
-        else:
-            table[slot], kept[index] = index, True
+        while table[slot] >= 0 and keys[table[slot]] != keys[index]:
+            slot = (slot + 1) & mask
+        kept[index] = table[slot] < 0 or not _absorb(flows[table[slot]], flow, sent)
+        if kept[index]:
+            table[slot] = index
 
 
 @step
@@ -139,13 +162,18 @@ def _face_client(flow: FlowRecord) -> None:
 
 
 @kernel
-def follow_connections(flows: np.ndarray, order: np.ndarray, connections: np.ndarray) -> None:
+def follow_connections(
+    flows: np.ndarray, keys: np.ndarray, order: np.ndarray, connections: np.ndarray
+) -> None:
     """Gives each later record of a connection what its earlier ones showed, and assigns states.
 
-    A connection that loses its slot to another is simply taken up anew.
+    `keys` only tells what to fetch ahead. A connection that loses its slot to another is taken up anew.
     """
-    for index in order:
-        flow = flows[index]
+    for turn in range(len(order)):
+        if turn + _AHEAD < len(order):
+            prefetch(connections, keys[order[turn + _AHEAD]] & (len(connections) - 1))
+            prefetch(flows, order[turn + _AHEAD])
+        flow = flows[order[turn]]
         src, key = _ends(flow)
         connection = connections[key & (len(connections) - 1)]
         if connection["key"] == key and _continues(flow, connection, src == connection["client"]):
