@@ -1,7 +1,7 @@
 """Teaches floods that are no reflection, each from one simulated capture, as `learn --input` does.
 
 All go into one workspace. Each is then scanned at another target and rate, and so is a crowd at that target.
-Run `python -m benchmarks.accuracy.pointing_scorecard [--seed N] [KIND ...]`.
+Run `python -m benchmarks.accuracy.pointing_scorecard [--data DIR] [KIND ...]`.
 """
 
 import argparse
@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.accuracy import recordings as recorded
 from benchmarks.accuracy.scenes.events import Site, sudden_crowd
 from benchmarks.accuracy.scenes.floods import FEW_ANSWERED_FLOWS, FLOODS
 from benchmarks.accuracy.scenes.scene import BEGIN, END, IPV4, Addresses, flood_scene
@@ -19,6 +20,7 @@ from benchmarks.processes import print_table
 from firstseen import Workspace
 from firstseen.errors import FirstseenError
 from firstseen.flows.schema import SECOND
+from firstseen.pipeline import Pipeline, run
 from firstseen.simulation.capture_file import write_capture
 
 KINDS = {
@@ -67,10 +69,25 @@ def teach(workspace, kind, path):
     return taken.vector
 
 
+def on_benign_captures(data, detector, names):
+    """Real healthy traffic, in which the lessons have the model judge answered flows too."""
+    captures, judged, alarms = recorded.benign_captures(data), 0, []
+    for path in captures:
+        pipeline = Pipeline(detector, ["capture"])
+        incidents = run(pipeline, recorded.batches_of(recorded.packets_of(path)))
+        alarms += [f"{it.attack} in {path.name}" for it in incidents if it.attack in names]
+        judged += pipeline.judged
+    headers = ["Captures", "Windows judged", "Incidents with a taught name"]
+    row = [len(captures), f"{judged:,}", ", ".join(alarms) or "none"]
+    print_table("Real benign captures after those lessons", headers, [row])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=list(KINDS))
     parser.add_argument("--seed", type=int, default=7, help="0 is for tuning")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--export", type=Path, help="write the taught model to this file")
     arguments = parser.parse_args()
     random = np.random.default_rng(arguments.seed)
     with TemporaryDirectory() as name, Workspace(Path(name) / "workspace") as workspace:
@@ -79,16 +96,21 @@ def main():
             saved(capture, flood(kind, TAUGHT_PPS, IPV4, random))
             rows[kind] = [
                 kind,
-                found(Workspace(Path(name) / "untaught"), capture),
+                found(workspace, capture),
                 teach(workspace, kind, capture),
             ]
         for kind, row in rows.items():
             scenes = [flood(kind, pps, ELSEWHERE, random) for pps in TESTED_PPS.values()]
             for packets in (*scenes, crowd(KINDS[kind], random)):
                 row.extend(found(workspace, saved(capture, packets, first)) for first in (0, BEGIN))
+        detector = workspace.models.active().detector
+        if arguments.export:
+            workspace.models.export(arguments.export)
     cases = [f"{case}{past}" for case in (*TESTED_PPS, "a crowd") for past in ("", ", no past")]
-    headers = ["Kind", "Before the lesson", "Vector taken", *map(str.capitalize, cases)]
+    headers = ["Kind", "Before its lesson", "Vector taken", *map(str.capitalize, cases)]
     print_table("Floods taught from one capture each (simulated)", headers, rows.values())
+    if arguments.data:
+        on_benign_captures(arguments.data, detector, arguments.kinds)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,12 @@ from firstseen.app.vector_reports import VectorReport
 from firstseen.detection.local import Exemption
 from firstseen.detection.thresholds import HEADROOM
 from firstseen.errors import InputError
+from firstseen.flows.schema import join_records
 from firstseen.openset.training.parts import Progress
 from firstseen.outputs.wording import some_of
 from firstseen.rows import UNKNOWN
 from firstseen.workspace.incidents import IncidentFilter
+from firstseen.workspace.observations import SAMPLED
 from firstseen.workspace.store import Store
 from firstseen.workspace.vector_words import parse_vector
 
@@ -23,6 +25,8 @@ WINDOWS_TAKEN = 12
 LEADING_SHARE = 0.6
 """With nothing to compare it with, a vector is taken only if it is this much of the target's traffic."""
 
+_RIVAL_SHARE = 0.2
+"""Of the largest rise. A smaller one beside it is more likely its side effect than a second attack."""
 _CHOOSE = "choose one with --vector"
 
 
@@ -59,6 +63,15 @@ def _examples(sampled: np.ndarray) -> list[Example]:
     ]
 
 
+def _other_services(explanation: Explanation, taken: VectorReport) -> list[Example]:
+    """The target's earlier traffic of the same protocol and state, which the model will now judge too."""
+    if not (taken.changed and (earlier := taken.timeline.earlier)):
+        return []
+    alike = (it for it in explanation.vectors if (it.protocol, it.state) == (taken.protocol, taken.state))
+    parts = [it.timeline.sampled_in(earlier) for it in alike if it is not taken and not it.changed]
+    return _examples(join_records(parts, SAMPLED))[::2]
+
+
 def _stored_incidents(store: Store, explanation: Explanation, taken: list[VectorReport]) -> list[str]:
     """The recorded incidents that are of nothing but the traffic that was taken."""
     where = IncidentFilter(min(it.start for it in taken), max(it.end for it in taken), explanation.target)
@@ -79,7 +92,8 @@ def _as_attack(
 ) -> tuple[Subject, list[VectorReport]]:
     """One name is for one kind, so one vector is taken. A missed one comes before one that has a name."""
     candidates = _candidates(explanation, words)
-    taken = next((it for it in candidates if it.attack in (None, UNKNOWN)), candidates[0])
+    large = (it for it in candidates if it.timeline.excess >= _RIVAL_SHARE * candidates[0].timeline.excess)
+    taken = next((it for it in large if it.attack in (None, UNKNOWN)), candidates[0])
     sampled = taken.timeline.sampled_at_height
     if not len(sampled):
         raise InputError(
@@ -88,6 +102,7 @@ def _as_attack(
     pairs = [separate(example, taken.signature) for example in _examples(sampled)]
     # The flows that lack the signature stand in for the ordinary traffic only if none was kept from before.
     ordinary = _examples(taken.timeline.sampled_earlier) or [users for _, users in pairs if users]
+    ordinary += _other_services(explanation, taken)
     flows = round(sampled["window"]["flows"].max())
     incidents = _stored_incidents(store, explanation, [taken])
     return traffic_subject(explanation.target, flows, incidents, [it for it, _ in pairs], ordinary), [taken]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from firstseen.cohorts.schema import ANY_PORT, split_port, window_seconds
+from firstseen.cohorts.schema import ANY_PORT, WINDOW_SECONDS, split_port, window_seconds
 from firstseen.cohorts.scopes import Scope
 from firstseen.detection.thresholds import MIN_OBSERVED
 from firstseen.flows.state import STATE_NAMES, State
@@ -15,6 +15,10 @@ from firstseen.workspace.vector_words import VectorPattern
 CHANGE = 3
 """A vector has changed at this multiple of its earlier level. It is less than a surge, which may alert."""
 
+_LEAST_LEVEL = 5
+"""Packets and flows a second. A thinner vector comes and goes by chance."""
+_CHANGE_AFTER_A_MOMENT = (10, 200)
+"""The multiple and the least level after under ten seconds, in which a sensor is still meeting its flows."""
 _LEAST_EARLIER_SECONDS = 3
 _SMOOTHING_SECONDS = 5
 _NEARLY_AS_MUCH = 0.9
@@ -129,10 +133,14 @@ class Timeline:
 
     @cached_property
     def has_changed(self) -> bool:
+        level = self.activity[self.high].mean()
         if self.earlier:
-            has_risen = self.activity[self.high].mean() >= CHANGE * self.activity[self.earlier].mean()
+            is_brief = self.earlier.stop * self.focus.observations.bucket_seconds < WINDOW_SECONDS
+            factor, least = _CHANGE_AFTER_A_MOMENT if is_brief else (CHANGE, _LEAST_LEVEL)
+            has_risen = level >= max(factor * self.activity[self.earlier].mean(), least)
         else:
             has_risen = self.usual_pps is not None and self.pps[self.high].mean() >= CHANGE * self.usual_pps
+            has_risen = has_risen and level >= _LEAST_LEVEL
         loads = self.loads_in(self.high)
         reports = loads["flow_seconds"][loads["packets"] == loads["observed"]].sum()
         return bool(has_risen and max(loads["observed"].sum(), reports) >= MIN_OBSERVED)
@@ -148,11 +156,14 @@ class Timeline:
         sampled = self.focus.observations.sampled
         return sampled.compress(vector_numbers(sampled["window"]) == vector_numbers(self.loads[:1]))
 
+    def sampled_in(self, span: slice) -> np.ndarray:
+        buckets = self.focus.buckets(self._sampled["window"])
+        return self._sampled.compress((buckets >= span.start) & (buckets < span.stop))
+
     @cached_property
     def sampled_at_height(self) -> np.ndarray:
         """Windows that it nearly fills, busiest first. At its edges, a window is mostly the time before."""
-        buckets = self.focus.buckets(self._sampled["window"])
-        sampled = self._sampled.compress((buckets >= self.high.start) & (buckets < self.high.stop))
+        sampled = self.sampled_in(self.high)
         sizes = activity(sampled["window"])
         order = np.argsort(-sizes, kind="stable")
         return sampled.take(order[sizes[order] >= sizes.max(initial=0) / CHANGE])

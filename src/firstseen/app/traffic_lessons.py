@@ -23,6 +23,8 @@ MAX_ORDINARY_ALERTING = 0.05
 
 _WINDOWS_CHECKED, _COPIES_CHECKED = 16, 8
 _ORDINARY_ROWS_KEPT = 300
+_COPIES_UNDER_FLOORS = 4
+"""Of the healthy rows that are most like such a lesson. They are a small part of the replay rows."""
 
 
 def alerts_named(detector: Detector, varied: Varied) -> np.ndarray:
@@ -32,12 +34,16 @@ def alerts_named(detector: Detector, varied: Varied) -> np.ndarray:
 
 def _with_lower_floor(detector: Detector, name: str, attack: list[Example]) -> Detector:
     """Has the policy ask about such traffic even under the built-in floors, as answered flows are."""
-    windows = [example.windows[0] for example in attack if is_under_floors(example.windows)]
-    if not windows:
+    if not (small := [example for example in attack if is_under_floors(example.windows)]):
         return detector
-    states = {(int(window["protocol"]), int(window["state"])) for window in windows}
+    seen = resample(small, 1, 0, detector.schema)
+    states = set(seen.windows[["protocol", "state"]].tolist())
+    services = seen.rows.categories[:, detector.schema.categorical.index("service")]
     taught = {
         "taught_states": sorted(states | {*map(tuple, detector.notes.get("taught_states", ()))}),
+        "taught_kinds": sorted(
+            {*(f"{it} {name}" for it in services), *detector.notes.get("taught_kinds", ())}
+        ),
         "taught_names": sorted({name, *detector.notes.get("taught_names", ())}),
     }
     return replace(detector, notes=detector.notes | taught)
@@ -59,30 +65,45 @@ def _quiet_rows(detector: Detector, ordinary: list[Example], seed: int) -> Varie
     return Varied(varied.windows[quiet], varied.rows[quiet], varied.groups[quiet])
 
 
-def _with_benign(detector: Detector, varied: Varied) -> Detector:
+def _healthy_alike(detector: Detector, rows: Rows) -> np.ndarray:
+    """Indexes of the benign replay rows that have the protocol and state of the first of these rows."""
+    columns = [detector.schema.categorical.index(name) for name in ("protocol", "state")]
+    alike = (detector.replay.rows.categories[:, columns] == rows.categories[0, columns]).all(axis=1)
+    return np.flatnonzero(alike & (detector.replay.labels == detector.classes.index(BENIGN)))
+
+
+def _with_replay(detector: Detector, indexes: np.ndarray) -> Detector:
+    return replace(detector, replay=Replay(*(column[indexes] for column in vars(detector.replay).values())))
+
+
+def _rehearsing(detector: Detector, ordinary: Varied | None, repeated: np.ndarray) -> Detector:
+    """Appends benign rows to the replay: the ordinary ones, and then copies of some that it has."""
     old = detector.replay
-    labels = np.full(len(varied.rows), detector.classes.index(BENIGN), old.labels.dtype)
-    groups = (varied.groups + old.groups.max() + 1).astype(old.groups.dtype)
-    rows = Rows.concatenate([old.rows, varied.rows])
-    return replace(
-        detector, replay=Replay(rows, np.append(old.labels, labels), np.append(old.groups, groups))
-    )
-
-
-def _without_rows(detector: Detector, rows: slice) -> Detector:
-    kept = np.delete(np.arange(len(detector.replay.labels)), rows)
-    return replace(detector, replay=Replay(*(column[kept] for column in vars(detector.replay).values())))
+    if ordinary:
+        labels = np.full(len(ordinary.rows), detector.classes.index(BENIGN), old.labels.dtype)
+        groups = (ordinary.groups + old.groups.max() + 1).astype(old.groups.dtype)
+        rows = Rows.concatenate([old.rows, ordinary.rows])
+        detector = replace(
+            detector, replay=Replay(rows, np.append(old.labels, labels), np.append(old.groups, groups))
+        )
+    return _with_replay(detector, np.append(np.arange(len(detector.replay.labels)), repeated))
 
 
 def _fault(old: Detector, new: Detector, name: str, attack: list[Example], ordinary: list[Example]) -> str:
-    seen = [Example(it.windows[:: 1 + len(it.windows) // _WINDOWS_CHECKED], it.sample) for it in attack]
-    alerting = np.mean(alerts_named(new, resample(seen, _COPIES_CHECKED, 1, new.schema)) == name)
+    some = [Example(it.windows[:: 1 + len(it.windows) // _WINDOWS_CHECKED], it.sample) for it in attack]
+    seen = resample(some, _COPIES_CHECKED, 1, new.schema)
+    alerting = np.mean(alerts_named(new, seen) == name)
     if alerting < LEAST_ALERTING:
         return f"only {alerting:.0%} of this traffic would alert as {name}: it is too like healthy traffic"
     if ordinary and len((quiet := _quiet_rows(old, ordinary, seed=1)).rows):
         raised = np.mean(alerts_named(new, quiet) != BENIGN)
         if raised > MAX_ORDINARY_ALERTING:
             return f"{name} is too like the target's ordinary traffic, {raised:.0%} of which would alert"
+    # Among all benign rows, those of one state are too few for the check of recall to notice their loss.
+    if len(healthy := old.replay.rows[_healthy_alike(old, seen.rows)]):
+        before, after = (np.mean(detector.judge(healthy).verdict == name) for detector in (old, new))
+        if after - before > MAX_ORDINARY_ALERTING:
+            return f"{name} is too like healthy traffic, {after:.0%} of which would get that name"
     return ""
 
 
@@ -96,13 +117,14 @@ def teach_traffic(detector: Detector, lesson: Lesson, progress: Progress | None)
             f"{lesson.origin} has too little traffic to learn from: nothing under {TAUGHT_FLOOR_PACKETS} "
             f"packets in ten seconds alerts, and the sensor must have seen {MIN_OBSERVED} of them"
         )
-    # The target's own users are rehearsed as benign, so that the lesson cannot be "many of them".
-    rehearsing = _with_benign(old, _quiet_rows(detector, ordinary, seed=0)) if ordinary else old
     varied = vary(attack, 0, detector.schema, ordinary)
+    # The target's own users are rehearsed as benign, so that the lesson cannot be "many of them".
+    quiet = _quiet_rows(detector, ordinary, seed=0) if ordinary else None
+    repeated = np.repeat(_healthy_alike(old, varied.rows), _COPIES_UNDER_FLOORS if old is not detector else 0)
+    rehearsing = _rehearsing(old, quiet, repeated)
     new, check = learn(rehearsing, varied.rows, lesson.name, seed=0, groups=varied.groups, progress=progress)
-    new = _without_rows(
-        new, slice(len(old.replay.labels) + _ORDINARY_ROWS_KEPT, len(rehearsing.replay.labels))
-    )
+    kept = len(old.replay.labels) + min(len(quiet.rows) if quiet else 0, _ORDINARY_ROWS_KEPT)
+    new = _with_replay(new, np.r_[:kept, len(rehearsing.replay.labels) : len(new.replay.labels)])
     if check.passed and (fault := _fault(detector, new, lesson.name, attack, ordinary)):
         check = replace(check, passed=False, reason=fault)
     return new, check
