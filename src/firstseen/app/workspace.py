@@ -12,7 +12,9 @@ import numpy as np
 from firstseen.app.baseline import Baseline, learn_usual
 from firstseen.app.functions import Sampling, Time, warn_of_notes
 from firstseen.app.options import Paths, as_networks, as_paths, as_prefix, as_time
-from firstseen.app.scanning import Scanner, make_reading
+from firstseen.app.scanning import Scanner, are_tables, make_reading
+from firstseen.app.table_baseline import TableBaseline, learn_table_baseline
+from firstseen.errors import InputError
 from firstseen.incidents.incident import Incident
 from firstseen.rows import Rows
 from firstseen.workspace.candidates import Candidate
@@ -126,8 +128,12 @@ class Workspace(Store):
         since: Time = None,
         until: Time = None,
         sampling: Sampling = None,
-    ) -> Baseline:
-        """Adds each target's load in this traffic to what is usual, or with `replace` starts afresh."""
+    ) -> Baseline | TableBaseline:
+        """Adds this traffic's loads, or a table's rows, to what is usual. With `replace` it starts afresh."""
+        if are_tables(as_paths(path)):
+            if since or until or sampling:
+                raise InputError("since, until and sampling are for traffic, and the input is a table")
+            return learn_table_baseline(self, as_paths(path), replace)
         scanner = Scanner(self, reading=make_reading(since, until, sampling))
         learned = learn_usual(self, scanner, as_paths(path), replace)
         warn_of_notes(scanner.reading)
