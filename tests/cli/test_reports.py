@@ -78,6 +78,13 @@ def test_a_customers_report_holds_nothing_about_anyone_else(firstseen, recorded,
     assert not any(part in page for part in ("clinic", "edge.log", "7,654,321", "98.7k", "nft", "198.18.7"))
 
 
+def test_a_networks_report_leaves_out_those_nested_in_it_even_without_the_settings(firstseen, recorded):
+    with Workspace() as workspace:
+        workspace.incidents.record([make_incident("0000000d", target="192.0.2.0/25", network="shop", at=999)])
+    firstseen("incidents", "--network", "shop", "--report", "r.html")
+    assert ("0000000d" in text_of(), "192.0.2.65" in text_of()) == (True, False)
+
+
 def test_the_report_of_one_incident_has_rules_only_when_asked(firstseen, recorded):
     for words, has_rules in (([], False), (["--rules"], True)):
         firstseen("incidents", "0000000a", "--report", "r.html", *words)

@@ -145,7 +145,9 @@ def test_an_incidents_page_follows_as_it_grows_joins_another_and_closes(page, co
         matches = [Match(17, src_ports=ports)]
         incident = make_incident(id, sensor=sensor, seconds=seconds, open=open, matches=matches)
         workspace.incidents.record([replace(incident, top_ports=list(ports), sources=100 * seconds)])
+        page.clock.fast_forward(3000)
 
+    page.clock.install()
     with Workspace() as workspace:
         report("0000000a", "east", (500,), 10, open=True)
         signed_in(page, console, workspace, "/incidents/0000000a")

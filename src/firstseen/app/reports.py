@@ -17,7 +17,7 @@ from firstseen.flows.addresses import Network, network_text
 from firstseen.incidents.incident import to_datetime
 from firstseen.outputs.customer import Customer
 from firstseen.outputs.report import Scope, render_report, write_report
-from firstseen.workspace.incidents import IncidentFilter
+from firstseen.workspace.incidents import IncidentFilter, Summary
 from firstseen.workspace.store import Store
 
 _INCOMPLETE = "Some of the traffic could not be read as expected, so this report may be incomplete."
@@ -70,6 +70,13 @@ def _network_customer(store: Store, name: str, settings: Settings) -> Customer:
     return Customer(name, prefixes, _operators_prefixes(settings))
 
 
+def _is_for(customer: Customer, network: str | None, incident: Summary) -> bool:
+    """An incident that carries another network's name is not theirs, even if its address now is."""
+    if network and incident["network"] not in (None, network) and customer.owns(incident["target"]):
+        return False
+    return customer.is_concerned(incident["target"])
+
+
 def _filter_words(where: IncidentFilter, limit: int | None) -> list[str]:
     words = [
         where.attack or where.attack_part,
@@ -96,11 +103,11 @@ def recorded_report(
         customer = _network_customer(store, where.network, settings)
     elif target := where.target or (one and one["target"]):
         customer = _customer_at(as_prefix(target), _operators_prefixes(settings))
-    if one and customer and not customer.is_concerned(one["target"]):
+    if one and customer and not _is_for(customer, where.network, one):
         raise InputError(f"incident {one['id']} is not at {customer.name}")
     # The customer's prefixes also find attacks on a wider range, which carry no network's name.
     found = [one] if one else store.incidents.each(replace(where, network=None))
-    found = (it for it in found if not customer or customer.is_concerned(it["target"]))
+    found = (it for it in found if not customer or _is_for(customer, where.network, it))
     filters = [f"incident {one['id']}"] if one else _filter_words(where, limit)
     plan = partial(plan_for, settings=settings) if with_rules else None
     scope = Scope(customer, plan, with_sensors=False, since=where.since, until=where.until, filters=filters)

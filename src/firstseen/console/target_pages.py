@@ -95,7 +95,7 @@ def show_target(
         since, until = clock(max(recent.start, recent.end - SUGGESTED_STRETCH)), clock(recent.end)
     history, where = target_history(workspace, target), IncidentFilter(target=str(target))
     incident_count = workspace.incidents.count(where)
-    usual_pps = history.usual_pps if history else recent and recent.usual_pps
+    usual_pps = history.usual_pps if history else recent.usual_pps if recent else None
     return render(
         request,
         "target.html",
