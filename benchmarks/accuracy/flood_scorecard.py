@@ -57,7 +57,7 @@ def _faults(trial):
     if not trial.incidents:
         yield "missed"
     elif not trial.prompt:
-        yield "found only at the end" if trial.delay is None else f"found after {trial.delay:.0f} s"
+        yield "found only at the end" if trial.delay is None else f"late, within {trial.delay:.1f} s"
     if trial.incidents and trial.held < ENOUGH_HELD:
         yield f"holds {trial.held:.0%}"
     yield from (f"called {name}" for name in sorted(trial.wrong_names))

@@ -16,6 +16,7 @@ from benchmarks.accuracy.scenes.streams import MIDNIGHT
 from firstseen.flows.schema import SECOND
 
 EVIDENCE_PACKETS, PROMPT_SECONDS = 50, 5
+_LATE_STEP_SECONDS = 10
 
 
 class Trial(NamedTuple):
@@ -34,17 +35,23 @@ class Trial(NamedTuple):
         return self.delay is not None and self.delay <= PROMPT_SECONDS
 
 
-def _ticks(scene):
-    """The time, and the batches that have come by then: the past at once, and then each second."""
-    times = (MIDNIGHT + np.arange(BEGIN, END + 1)) * SECOND
+def _clock(deadline):
+    """Each second from the flood's beginning to the deadline, and then longer steps, which cost less."""
+    last = min(max(deadline // SECOND + 1 - MIDNIGHT, BEGIN), END)
+    seconds = np.union1d(np.arange(BEGIN, last + 1), np.arange(END, last, -_LATE_STEP_SECONDS))
+    return (MIDNIGHT + seconds) * SECOND
+
+
+def _ticks(scene, times):
+    """Each time, and the batches that have come since the one before."""
     if scene.view.logged:
         # A router exports a flow up to a minute late. That delay is the router's, and is left out.
         yield times[0], list(views.batches(scene.packets, scene.view))
         yield from ((time, []) for time in times[1:])
         return
     meter = views.new_meter(scene.view.one_in)
-    seconds = np.split(scene.packets, np.searchsorted(scene.packets["time"], times[:-1]))
-    for time, packets in zip(times, seconds, strict=True):
+    parts = np.split(scene.packets, np.searchsorted(scene.packets["time"], times[:-1]))
+    for time, packets in zip(times, parts, strict=True):
         yield time, [*meter.feed(packets, int(time)), *(meter.finish() if time == times[-1] else ())]
 
 
@@ -54,7 +61,8 @@ def run_trial(scene, variant):
         return len(scene.flood) > 0 and covers and incident.end.timestamp() > MIDNIGHT + BEGIN
 
     pipeline, incidents, opened = detectors.new_pipeline(variant), [], None
-    for time, batches in _ticks(scene):
+    evident = scene.flood[:EVIDENCE_PACKETS].max(initial=0)
+    for time, batches in _ticks(scene, _clock(evident + PROMPT_SECONDS * SECOND)):
         for batch in batches:
             incidents += pipeline.feed(batch)
         if scene.view.logged:
@@ -64,7 +72,6 @@ def run_trial(scene, variant):
     outcome = detectors.Outcome(incidents + pipeline.finish(), pipeline.judged)
 
     found = [incident for incident in outcome.incidents if is_the_flood(incident)]
-    evident = scene.flood[:EVIDENCE_PACKETS].max(initial=0)
     held = max((incident.packets for incident in found), default=0) / scene.view.one_in
     return Trial(
         found,
@@ -78,7 +85,7 @@ def run_trial(scene, variant):
 
 def print_trial(scene, variant):
     trial = run_trial(scene, variant)
-    result = "no flood found" if trial.delay is None else f"found after {trial.delay:.1f} s"
+    result = "no flood found" if trial.delay is None else f"found within {trial.delay:.1f} s"
     result = f"{result}, {trial.held:.0%} held" if len(scene.flood) else "healthy"
     print(f"\n{variant}: {result}, {len(trial.false_alarms)} false alarms, {trial.judged} windows judged")
     for incident in trial.incidents + trial.false_alarms:
