@@ -7,7 +7,7 @@ from cyclopts import Parameter, validators
 from firstseen.app.rules import plan_for
 from firstseen.app.settings import load_settings
 from firstseen.app.workspace import Workspace
-from firstseen.cli.options import Config, Own, WorkspaceOption
+from firstseen.cli.options import Config, WorkspaceOption
 from firstseen.cli.reporting import announce
 from firstseen.mitigation.formats import RuleFormat, format_rules
 from firstseen.outputs.terminal import note
@@ -22,7 +22,7 @@ def rules(
     limit: Annotated[
         int | None, Parameter(metavar="PPS", validator=validators.Number(gte=1, lte=10**9))
     ] = None,
-    own: Own = None,
+    own: Annotated[list[str] | None, Parameter(metavar="PREFIX")] = None,
     config: Config = None,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -43,7 +43,10 @@ def rules(
     allow
         Senders that no rule may touch. May repeat.
     limit
-        The packets a second that a rate limit lets through. By default a tenth of the attack's peak.
+        The packets a second that a rate limit lets through. By default a tenth of the attack's peak, or
+        twice the usual load if that is more.
+    own
+        Your own network. Only its hosts get blackhole routes. May repeat.
     """
     settings = load_settings(config, allow=allow, own=own)
     with Workspace(workspace) as store:

@@ -89,7 +89,8 @@ class _Tagged(_Untagged):
 
     def _after_ip(self, offset: int, size: str) -> str:
         if self.is_version_4:
-            return f"link[{self._start + offset} + 4 * ({self.ip(0)} & 15){size}]"
+            # A shift, since a shell would expand a `*` in a filter that lacks its quotes.
+            return f"link[{self._start + offset} + (({self.ip(0)} & 15) << 2){size}]"
         return f"link[{self._start + IPV6_HEADER_BYTES + offset}{size}]"
 
 
