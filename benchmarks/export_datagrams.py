@@ -75,10 +75,10 @@ def udp_packet(payload: bytes, port: int = 2055, exporter: str = EXPORTER, sourc
     return ip + struct.pack(">HHH2x", source_port, port, 8 + len(payload)) + payload
 
 
-def write_capture(path: Path, packets: Iterable[tuple[float, bytes]]) -> Path:
-    """Takes times in seconds, and IP packets."""
+def write_capture(path: Path, packets: Iterable[tuple[float, bytes]], link: int = 101) -> Path:
+    """Takes times in seconds, and IP packets or frames of the link type."""
     with path.open("wb") as file:
-        file.write(struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 101))
+        file.write(struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, link))
         for time, packet in packets:
             file.write(
                 struct.pack("<4I", *divmod(round(time * 1e6), 10**6), len(packet), len(packet)) + packet

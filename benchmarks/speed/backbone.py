@@ -25,9 +25,9 @@ _PMACCT_SETTINGS = """
 pcap_savefile: {capture}
 plugins: print
 aggregate: dst_host
-plugin_pipe_size: 1000000000
-plugin_buffer_size: 1000000
-print_cache_entries: 1000003
+plugin_pipe_size: 400000000
+plugin_buffer_size: 100000
+print_cache_entries: 100003
 print_refresh_time: 3600
 print_output: csv
 print_output_file: {output}
@@ -55,7 +55,7 @@ def live_rate(capture: Path, count: int) -> float:
     while at < len(data):
         seconds, fraction, size = (int.from_bytes(data[at + n : at + n + 4], "little") for n in (0, 4, 8))
         arrivals.append(
-            (data[at + 44 : at + 16 + size], f"192.0.2.{data[at + 31]}", seconds * SECOND + fraction)
+            (data[at + 58 : at + 16 + size], f"192.0.2.{data[at + 45]}", seconds * SECOND + fraction)
         )
         at += 16 + size
     # These hold a tenth of a second at 500,000 records a second.

@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import export_datagrams as exports
+from firstseen.flows.links import LINK_ETHERNET
 
 ROUTERS, ONE_IN, SAMPLES_PER_SECOND = 32, 3000, 50_000
 FLOOD_TARGET = 0xCB00710A
+_ETHERNET = bytes(12) + b"\x08\x00"
 _FLOOD_SHARE = 0.002
 _BUSIEST_RANK = 100
 """Popularity falls as one over the rank, from this one on. The busiest target gets 0.06% of the packets."""
@@ -70,7 +72,7 @@ def _by_router(records: np.ndarray, size: int) -> list[tuple[int, int, np.ndarra
 
 
 def _packet(router: int, milliseconds: int, datagram: bytes, port: int) -> tuple[float, bytes]:
-    return milliseconds / 1000, exports.udp_packet(datagram, port, f"192.0.2.{100 + router}")
+    return milliseconds / 1000, _ETHERNET + exports.udp_packet(datagram, port, f"192.0.2.{100 + router}")
 
 
 def write_ipfix(path: Path, count: int, targets: int) -> None:
@@ -93,11 +95,11 @@ def write_ipfix(path: Path, count: int, targets: int) -> None:
                 4739,
             )
 
-    exports.write_capture(path, packets())
+    exports.write_capture(path, packets(), LINK_ETHERNET)
 
 
 def write_sflow(path: Path, count: int, targets: int) -> None:
-    frame = bytes(12) + b"\x08\x00\x45" + bytes(31) + b"\x50" + bytes(81)
+    frame = _ETHERNET + b"\x45" + bytes(31) + b"\x50" + bytes(81)
     blank = np.frombuffer(exports.flow_sample(frame, 1500, ONE_IN, source=1), np.uint8)
     ip = len(blank) - len(frame) + 14
     places = {
@@ -126,4 +128,4 @@ def write_sflow(path: Path, count: int, targets: int) -> None:
             header = struct.pack(">7I", 5, 1, 0xC0000264 + router, 0, number, exports.UPTIME, len(records))
             yield _packet(router, int(records["end"][-1]), header + body.tobytes(), 6343)
 
-    exports.write_capture(path, packets())
+    exports.write_capture(path, packets(), LINK_ETHERNET)

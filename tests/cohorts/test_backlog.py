@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from firstseen.cohorts.backlog import END_OF_TIME, Backlog
-from firstseen.flows.schema import FIRST, FLOW, SECOND
+from firstseen.flows.schema import FIRST, FLOW, NO_PACKETS, SECOND
 from firstseen.flows.state import State
 
 
@@ -41,6 +41,14 @@ def test_steady_flows_make_no_spike(state, offset, count, packets):
     assert loads.sum() == pytest.approx(3 * count * packets)
     assert loads[1:180] == pytest.approx(count * packets / 60, rel=0.1)
     assert loads.max() < 1.1 * count * packets / 60
+
+
+@pytest.mark.parametrize(("count", "packets"), [(1, 900), (5000, 9)])
+def test_records_of_under_a_second_that_meet_make_no_spike(count, packets):
+    flows = exported(count, packets, State.UNANSWERED, minutes=20)
+    flows["start"], flows["end"] = (flows[name] * 9 // 600 for name in ("start", "end"))
+    flows["marks"] = NO_PACKETS
+    assert np.bincount(*take(holding(flows), END_OF_TIME)) == pytest.approx(count * packets / 0.9, rel=0.05)
 
 
 def test_light_established_flows_stay_in_few_pieces_and_begin_on_time():

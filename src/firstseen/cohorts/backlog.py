@@ -8,7 +8,7 @@ import numpy as np
 from firstseen.cohorts.schema import WINDOW_SECONDS
 from firstseen.compiled import kernel, step, wide
 from firstseen.flows.hashing import address_hash, mix
-from firstseen.flows.schema import FIRST, FLOW, SECOND, FlowRecord, join_records
+from firstseen.flows.schema import FIRST, FLOW, NO_PACKETS, SECOND, FlowRecord, join_records
 from firstseen.flows.state import State
 
 CAPACITY = 1 << 20
@@ -36,7 +36,9 @@ class _Plan(NamedTuple):
 @step
 def _count_parts(flow: FlowRecord, seconds: int) -> int:
     packets = wide(flow["src_packets"])
-    if flow["state"] == State.HELD.value or flow["state"] == State.EMPTY.value:
+    if flow["end"] - flow["start"] <= SECOND:
+        usual = 1
+    elif flow["state"] == State.HELD.value or flow["state"] == State.EMPTY.value:
         usual = seconds  # Open connections are counted in every second.
     elif flow["state"] == State.ESTABLISHED.value:
         usual = min(packets, (seconds + WINDOW_SECONDS - 1) // WINDOW_SECONDS)
@@ -49,7 +51,8 @@ def _count_parts(flow: FlowRecord, seconds: int) -> int:
 @step
 def _plan(flow: FlowRecord) -> _Plan:
     start, end = flow["start"], flow["end"]
-    if end - start <= SECOND:
+    # The meter cuts its records at the turn of a second, but for a young flow's first packets.
+    if end - start <= (0 if flow["marks"] & NO_PACKETS else SECOND):
         return _Plan(1, start, SECOND, False)
     seconds = (end - 1) // SECOND - start // SECOND + 1
     parts, is_first = _count_parts(flow, seconds), flow["marks"] & FIRST != 0

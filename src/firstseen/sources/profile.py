@@ -31,7 +31,8 @@ class SensorProfile:
         merged = ours | {name: value for name, value in theirs.items() if value is not None}
         merged |= {name: True for name, value in ours.items() if value is True}
         merged |= {name: ours[name] + theirs[name] for name in ("records", "impossible_records")}
-        return SensorProfile(**merged | {"habits": list(dict.fromkeys(self.habits + later.habits))})
+        merged["habits"] = list(dict.fromkeys(self.habits + later.habits))
+        return SensorProfile(**merged)
 
     def describe(self) -> str:
         """Such as "1 in 1,000; active timeout 60 s; ports; whole-flow TCP flags; no replies"."""

@@ -105,9 +105,9 @@ class CapturedExports:
         whole = packets["marks"] & FRAGMENTED == 0
         self._reading.skip("fragments of export datagrams", len(packets) - whole.sum())
         packets = select(packets, whole)
-        index = np.empty(len(packets), DATAGRAM)
-        index["time"], index["port"] = packets["time"], packets["src_port"]
-        index["offset"], index["size"] = packets["payload_at"], packets["size"]
-        firsts, index["exporter"] = distinct(packets["src_high"], packets["src_low"])
+        entries = np.empty(len(packets), DATAGRAM)
+        entries["time"], entries["port"] = packets["time"], packets["src_port"]
+        entries["offset"], entries["size"] = packets["payload_at"], packets["size"]
+        firsts, entries["exporter"] = distinct(packets["src_high"], packets["src_low"])
         exporters = [address_text(*halves) for halves in packets[["src_high", "src_low"]][firsts].tolist()]
-        collector.decode_block(Datagrams(data, index, exporters))
+        collector.decode_block(Datagrams(data, entries, exporters))

@@ -64,13 +64,13 @@ class Collector:
 
     def decode_block(self, block: Datagrams) -> None:
         """Buffers what the datagrams report, and counts the bad ones. It keeps no reference to the block."""
-        if not len(block.index):
+        if not len(block.entries):
             return
-        self._now, is_sflow = int(block.index["time"][-1]), sflow.are_sflow(block)
+        self._now, is_sflow = int(block.entries["time"][-1]), sflow.are_sflow(block)
         if is_sflow.any():
-            self._take_sflow(block._replace(index=select(block.index, is_sflow)))
+            self._take_sflow(block._replace(entries=select(block.entries, is_sflow)))
         if not is_sflow.all():
-            self.gaps.update(self._netflow.decode(block._replace(index=select(block.index, ~is_sflow))))
+            self.gaps.update(self._netflow.decode(block._replace(entries=select(block.entries, ~is_sflow))))
 
     def flush(self, now: int) -> FlowBatch:
         self._drain()
@@ -129,7 +129,7 @@ class Collector:
     def _take_sflow(self, block: Datagrams) -> None:
         parsed = sflow.parse(block)
         headers = parsed.headers
-        self._reading.skip(MALFORMED, len(block.index) - len(headers))
+        self._reading.skip(MALFORMED, len(block.entries) - len(headers))
         self._assembly.clocks.is_trusted |= len(headers) > 0  # Samples are timed by their arrival.
         firsts, streams = distinct(
             *(headers[name] for name in ("exporter", "agent_high", "agent_low", "sub_agent"))

@@ -14,7 +14,8 @@ from firstseen.sources.reading import MAX_SENSORS, Reading
 
 MALFORMED = "malformed export datagrams"
 
-DATAGRAM = np.dtype([(name, "i8") for name in ("time", "offset", "size", "exporter", "port")])
+_FIELDS = ("time", "offset", "size", "exporter", "port")
+DATAGRAM = np.dtype([(name, "i8") for name in _FIELDS])
 """When it arrived, where it lies in the block's bytes, and the address and UDP port that sent it."""
 
 _SEED = secrets.randbits(63)
@@ -22,10 +23,10 @@ _SEED = secrets.randbits(63)
 
 class Datagrams(NamedTuple):
     data: np.ndarray
-    index: np.ndarray
+    entries: np.ndarray
     """DATAGRAM records."""
     exporters: list[str]
-    """The addresses that the index numbers."""
+    """The addresses that the entries number."""
 
 
 @lru_cache(maxsize=MAX_SENSORS)
@@ -38,20 +39,20 @@ class Queue:
 
     def __init__(self) -> None:
         self.data = bytearray()
-        self._index: list[int] = []
+        self._entries: list[int] = []
         self._exporters: dict[str, int] = {}
 
     def __len__(self) -> int:
-        return len(self._index) // len(DATAGRAM)
+        return len(self._entries) // len(_FIELDS)
 
     def add(self, datagram: bytes, exporter: str, port: int, time: int) -> None:
         number = self._exporters.setdefault(exporter, len(self._exporters))
-        self._index += (time, len(self.data), len(datagram), number, port)
+        self._entries += (time, len(self.data), len(datagram), number, port)
         self.data += datagram
 
     def block(self) -> Datagrams:
-        index = np.array(self._index, np.int64).view(DATAGRAM)
-        return Datagrams(np.frombuffer(self.data, np.uint8), index, list(self._exporters))
+        entries = np.array(self._entries, np.int64).view(DATAGRAM)
+        return Datagrams(np.frombuffer(self.data, np.uint8), entries, list(self._exporters))
 
 
 class Admission:

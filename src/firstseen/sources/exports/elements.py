@@ -156,7 +156,8 @@ def _counts(rows: Rows, flows: np.ndarray) -> int:
         ),
         ("bytes", _BYTES, _REPLY_BYTES, _TOTAL_BYTES, _OUT_BYTES, MAX_BYTES, detail.TOTAL_BYTES),
     ):
-        own, other = deltas, replies
+        own: tuple[int, ...] = deltas
+        other: tuple[int, ...] = replies
         if not rows.has(*deltas[:2]) and rows.has(*totals):
             own, other, form = totals, (REVERSE + totals[0],), form | as_total
         if not rows.has(*own):

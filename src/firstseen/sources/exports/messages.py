@@ -50,12 +50,12 @@ def _read_header(data: np.ndarray, at: int, end: int, message: np.void, common: 
 
 @kernel
 def _split(
-    data: np.ndarray, index: np.ndarray, messages: np.ndarray, sets: np.ndarray
+    data: np.ndarray, entries: np.ndarray, messages: np.ndarray, sets: np.ndarray
 ) -> tuple[int, int, int]:
     """The last of `sets` is for scratch."""
     count = set_count = malformed = 0
     common = sets[len(sets) - 1]
-    for datagram in index:
+    for datagram in entries:
         message, limit = messages[count], datagram["offset"] + datagram["size"]
         at, end = _read_header(data, datagram["offset"], limit, message, common)
         if at < 0:
@@ -82,7 +82,7 @@ def _split(
 
 def split_messages(block: Datagrams) -> tuple[np.ndarray, np.ndarray, int]:
     """MESSAGE and SET records, and how many datagrams were malformed. Sets before the damage are kept."""
-    messages = np.empty(len(block.index), MESSAGE)
-    sets = np.empty(int(block.index["size"].sum()) // 4 + 1, SET)
-    count, set_count, malformed = _split(block.data, block.index, messages, sets)
+    messages = np.empty(len(block.entries), MESSAGE)
+    sets = np.empty(int(block.entries["size"].sum()) // 4 + 1, SET)
+    count, set_count, malformed = _split(block.data, block.entries, messages, sets)
     return messages[:count], sets[:set_count], malformed

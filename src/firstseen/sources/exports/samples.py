@@ -49,7 +49,7 @@ class Samples:
     ) -> None:
         """Each frame has its details, sensor and rate. Its time is that of its arrival."""
         packets, rows = decode_frames(data, frames)
-        self._evidence.reading.skip(NOT_IP, len(frames) - np.count_nonzero(np.diff(rows, prepend=-1)))
+        self._evidence.reading.skip(NOT_IP, len(frames) - int(np.count_nonzero(np.diff(rows, prepend=-1))))
         details, sensors, rates = details.take(rows), sensors.take(rows), rates.take(rows)
         packets["time"] = details["received"]
         if (unwanted := rates > MAX_SAMPLING).any():

@@ -41,9 +41,9 @@ class Parsed(NamedTuple):
 
 def are_sflow(block: Datagrams) -> np.ndarray:
     if not len(block.data):
-        return np.zeros(len(block.index), bool)
-    heads = block.data.take(block.index["offset"][:, None] + np.arange(4), mode="clip")
-    return (heads.view(">u4")[:, 0] == 5) & (block.index["size"] >= 4)
+        return np.zeros(len(block.entries), bool)
+    heads = block.data.take(block.entries["offset"][:, None] + np.arange(4), mode="clip")
+    return (heads.view(">u4")[:, 0] == 5) & (block.entries["size"] >= 4)
 
 
 @step
@@ -167,8 +167,8 @@ def _read_datagram(data: np.ndarray, datagram: np.void, parsed: Parsed) -> bool:
 
 
 @kernel
-def _parse(data: np.ndarray, index: np.ndarray, parsed: Parsed) -> None:
-    for datagram in index:
+def _parse(data: np.ndarray, entries: np.ndarray, parsed: Parsed) -> None:
+    for datagram in entries:
         samples = parsed.totals[1]
         if _read_datagram(data, datagram, parsed):
             parsed.totals[0] += 1
@@ -178,12 +178,12 @@ def _parse(data: np.ndarray, index: np.ndarray, parsed: Parsed) -> None:
 
 def parse(block: Datagrams) -> Parsed:
     """Malformed datagrams give no header and no samples."""
-    most = int(block.index["size"].sum()) // _LEAST_SAMPLE_BYTES + 1
+    most = int(block.entries["size"].sum()) // _LEAST_SAMPLE_BYTES + 1
     parsed = Parsed(
-        np.empty(len(block.index), HEADER), np.empty(most, SAMPLE), np.empty(most, FRAME),
+        np.empty(len(block.entries), HEADER), np.empty(most, SAMPLE), np.empty(most, FRAME),
         np.empty(most, DETAIL), np.empty(most * _REBUILT_BYTES, np.uint8), np.zeros(3, np.int64),
     )  # fmt: skip
-    _parse(block.data, block.index, parsed)
+    _parse(block.data, block.entries, parsed)
     headers, samples, rebuilt = parsed.totals
     return Parsed(
         parsed.headers[:headers], parsed.samples[:samples], parsed.frames[:samples], parsed.details[:samples],

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firstseen.compiled import kernel, step
+from firstseen.compiled import kernel, step, wide
 from firstseen.flows.schema import SECOND
 from firstseen.sources.records.details import NO_START
 
@@ -43,7 +43,7 @@ def find_impossible(flows: np.ndarray, details: np.ndarray) -> np.ndarray:
         scale = flow["sampling"] / seconds
         impossible[index] = (
             flow["sampling"] > MAX_SAMPLING
-            or _cannot_be_true(np.int64(flow["src_packets"]), flow["src_bytes"], scale)
-            or _cannot_be_true(np.int64(flow["dst_packets"]), flow["dst_bytes"], scale)
+            or _cannot_be_true(wide(flow["src_packets"]), flow["src_bytes"], scale)
+            or _cannot_be_true(wide(flow["dst_packets"]), flow["dst_bytes"], scale)
         )
     return impossible

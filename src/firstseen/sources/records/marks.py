@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from firstseen.compiled import kernel, step
+from firstseen.compiled import kernel, step, wide
 from firstseen.flows import schema
 from firstseen.flows.schema import ACK, FIN, ICMP, ICMP6, PSH, RST, SCTP, SYN, TCP, UDP, FlowRecord
 
@@ -91,7 +91,7 @@ def _has_data(flow: FlowRecord, packets: int, size: int, flags: int) -> bool:
 @step
 def outlasts_first_flags(flow: FlowRecord) -> bool:
     """Whether a record with only a handshake's flags holds more than copies of that packet."""
-    packets, size, flags = np.int64(flow["src_packets"]), flow["src_bytes"], flow["src_flags"] & _BASIC_FLAGS
+    packets, size, flags = wide(flow["src_packets"]), flow["src_bytes"], flow["src_flags"] & _BASIC_FLAGS
     if packets < 3 or not _has_data(flow, packets, size, 0):
         return False
     # Sampling may well pick a SYN-ACK and data but no PSH. A SYN and data would show an ACK.
@@ -102,7 +102,7 @@ def outlasts_first_flags(flow: FlowRecord) -> bool:
 def forget_first_flags(flows: np.ndarray, chosen_sensors: np.ndarray) -> None:
     """For sensors that give only the first packet's flags, which say nothing of how a connection went on."""
     for flow in flows:
-        packets, size = np.int64(flow["src_packets"]), flow["src_bytes"]
+        packets, size = wide(flow["src_packets"]), flow["src_bytes"]
         if not chosen_sensors[flow["sensor"]] or flow["protocol"] != TCP or packets < 2:
             continue
         replied = _has_data(flow, flow["dst_packets"], flow["dst_bytes"], 0)
