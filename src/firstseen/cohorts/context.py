@@ -3,6 +3,7 @@
 import numpy as np
 
 from firstseen.cohorts.numbering import Numbering, new_numbering, number, slot_of
+from firstseen.cohorts.schema import CELL, as_numbers, column_of
 from firstseen.cohorts.scopes import cut_to_scope
 from firstseen.compiled import kernel, step, wide
 from firstseen.flows.hashing import address_hash
@@ -17,6 +18,7 @@ FIELDS = (
     "target_served",
     "target_new_flows",
 )
+_COLUMNS = [column_of(CELL, name) for name in FIELDS]
 
 
 @step
@@ -59,8 +61,7 @@ def add_context(
     rows, firsts = number(place_keys, places)
     totals = np.zeros((len(firsts), len(FIELDS)))
     _add_up(flows, pieces, scope, places, totals)
-    for name, column in zip(FIELDS, totals[rows].T, strict=True):
-        cells[name] = column
+    as_numbers(cells)[:, _COLUMNS] = totals.take(rows, 0)
 
 
 @kernel
@@ -73,10 +74,12 @@ def _answered_moments(flows: np.ndarray, pieces: np.ndarray, moments: Numbering,
                 counts[row] += 1
 
 
-def add_sensor_context(cells: np.ndarray, flows: np.ndarray, pieces: np.ndarray) -> None:
+def add_sensor_context(parts: list[np.ndarray], flows: np.ndarray, pieces: np.ndarray) -> None:
     """Counts the answered flows in each cell's second, which shows whether its sensor sees replies at all."""
-    moments = new_numbering(len(cells))
-    rows, firsts = number(cells["second"] << 16 | cells["sensor"], moments)
+    keys = [cells["second"] << 16 | cells["sensor"] for cells in parts]
+    moments = new_numbering(sum(map(len, keys)))
+    rows, firsts = number(np.concatenate(keys), moments)
     counts = np.zeros(len(firsts))
     _answered_moments(flows, pieces, moments, counts)
-    cells["sensor_answered"] = counts[rows]
+    for cells, own_rows in zip(parts, np.split(rows, np.cumsum(list(map(len, keys)))), strict=False):
+        cells["sensor_answered"] = counts[own_rows]

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from firstseen.cohorts.numbering import number
 from firstseen.cohorts.schema import ANY_PORT, SOURCE_PORT
-from firstseen.compiled import kernel
+from firstseen.compiled import kernel, step, wide
 
 MIN_FLOWS = 4
 MIN_SHARE = 0.05
@@ -15,42 +14,74 @@ MEMBER = np.dtype(
 )
 """What the split needs of a flow. `source_port` is ANY_PORT where a shared one would mean nothing."""
 
-_TALLY = np.dtype([("flows", "i4"), ("senders", "i4"), ("packets", "f8"), ("one", "i8"), ("other", "i8")])
+PART = np.dtype([("port", "i4"), ("first", "i4"), ("flows", "i4"), ("packets", "f4")])
+"""The members of a group that have one cohort port, and the index of the first of them."""
+
+_TALLY = np.dtype(
+    [("group", "i4"), ("flows", "i4"), ("packets", "f4"), ("senders", "i4"), ("one", "i4"), ("other", "i4")]
+)
+_TALLY_COUNT = SOURCE_PORT + 1
+"""One for each port. ANY_PORT, which is -1, has the last."""
+
+
+@step
+def _tally(tallies: np.ndarray, port: int, group: int, member: np.void) -> None:
+    """Counts flows, packets, and distinct senders up to three. A tally of an earlier group starts afresh."""
+    tally, sender = tallies[port], np.int32(member["sender"] | 1)
+    if tally["group"] != group + 1:
+        tally["group"] = group + 1
+        tally["flows"] = tally["packets"] = tally["senders"] = tally["one"] = tally["other"] = 0
+    tally["flows"] += 1
+    tally["packets"] += member["packets"]
+    if tally["senders"] < MIN_SENDERS and sender != tally["one"] and sender != tally["other"]:
+        tally["one"], tally["other"] = sender, tally["one"]
+        tally["senders"] += 1
+
+
+@step
+def _is_shared(tally: np.void, flows: int, packets: float) -> bool:
+    many = tally["flows"] >= max(MIN_FLOWS, MIN_SHARE * flows)
+    return many or tally["packets"] > max(MIN_FLOWS, packets / 2) or tally["flows"] == flows
 
 
 @kernel
-def _tally(members: np.ndarray, numbers: np.ndarray, tallies: np.ndarray) -> None:
-    """Counts flows, packets, and distinct senders up to three."""
-    for index in range(len(members)):
-        tally, sender = tallies[numbers[index]], members[index]["sender"]
-        tally["flows"] += 1
-        tally["packets"] += members[index]["packets"]
-        if tally["senders"] < MIN_SENDERS and sender != tally["one"] and sender != tally["other"]:
-            tally["one"], tally["other"] = sender, tally["one"]
-            tally["senders"] += 1
+def _split(
+    members: np.ndarray, ends: np.ndarray, by_port: np.ndarray, by_source: np.ndarray, numbers: np.ndarray,
+    parts: np.ndarray,
+) -> int:  # fmt: skip
+    part_of, count, first = np.full(2 * SOURCE_PORT + 1, -1, np.int32), 0, 0
+    for group in range(len(ends)):
+        flows, packets, first_part = ends[group] - first, 0.0, count
+        for index in range(first, ends[group]):
+            member = members[index]
+            packets += member["packets"]
+            _tally(by_port, wide(member["port"]), group, member)
+            if member["source_port"] != ANY_PORT:
+                _tally(by_source, wide(member["source_port"]), group, member)
+        for index in range(first, ends[group]):
+            member = members[index]
+            port = wide(member["port"]) if _is_shared(by_port[member["port"]], flows, packets) else ANY_PORT
+            if member["source_port"] != ANY_PORT:
+                source = by_source[member["source_port"]]
+                if source["senders"] >= MIN_SENDERS and _is_shared(source, flows, packets):
+                    port = member["source_port"] + SOURCE_PORT
+            if part_of[port] < first_part:
+                part_of[port], part = count, parts[count]
+                part["port"], part["first"], part["flows"], part["packets"] = port, index, 0, 0
+                count += 1
+            numbers[index] = part_of[port]
+            parts[part_of[port]]["flows"] += 1
+            parts[part_of[port]]["packets"] += member["packets"]
+        first = ends[group]
+    return count
 
 
-def _tallied(members: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
-    tallies = np.zeros(count, _TALLY)
-    _tally(members, numbers, tallies)
-    return tallies
+def split_by_port(members: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each member's part, and the PART records. The members are in groups, which stop at `ends`.
 
-
-def shared_ports(members: np.ndarray, groups: np.ndarray, group_count: int) -> np.ndarray:
-    """Each member's cohort port: its source port if reflectors share it, its own port, or ANY_PORT."""
-    totals = _tallied(members, groups, group_count)
-
-    def common(ports: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        numbers, firsts = number(groups.astype(np.int64) << 20 | ports + 1)
-        tallies, total = _tallied(members, numbers, len(firsts)), totals[groups[firsts]]
-        many = tallies["flows"] >= np.maximum(MIN_FLOWS, MIN_SHARE * total["flows"])
-        heavy = tallies["packets"] > np.maximum(MIN_FLOWS, total["packets"] / 2)
-        return numbers, ports[firsts], many | heavy | (tallies["flows"] == total["flows"]), tallies["senders"]
-
-    numbers, ports, shared, _ = common(members["port"])
-    chosen = np.where(shared, ports, ANY_PORT).take(numbers)
-    if members["source_port"].max() != ANY_PORT:
-        numbers, ports, shared, senders = common(members["source_port"])
-        reflected = (shared & (senders >= MIN_SENDERS) & (ports != ANY_PORT)).take(numbers)
-        chosen = np.where(reflected, members["source_port"] + SOURCE_PORT, chosen)
-    return chosen
+    A member's cohort port is its source port if reflectors share it, its own port if enough flows do, or else
+    ANY_PORT.
+    """
+    numbers, parts = np.empty(len(members), np.int32), np.empty(len(members), PART)
+    count = _split(members, ends, *np.zeros((2, _TALLY_COUNT), _TALLY), numbers, parts)
+    return numbers, parts[:count]

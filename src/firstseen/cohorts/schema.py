@@ -80,6 +80,15 @@ class Cells(NamedTuple):
     """FLOW records, (sketches, HEAVY_FLOWS): a priority sample, which favours the flows with most packets."""
 
 
+def as_numbers(records: np.ndarray) -> np.ndarray:
+    """A view of cells or windows as a matrix of floats, in which COUNTS are neighbouring columns."""
+    return records.view(np.float64).reshape(len(records), records.itemsize // 8)
+
+
+def column_of(record: np.dtype, name: str) -> int:
+    return (record.fields or {})[name][1] // 8
+
+
 def current_windows(stored: np.ndarray) -> np.ndarray:
     """Windows that an earlier release stored lack the newer counts, which become NaN."""
     if stored.dtype == WINDOW:

@@ -17,9 +17,14 @@ def sender_hash(flow: FlowRecord) -> int:
 
 
 @step
-def sample_hash(flow: FlowRecord) -> int:
+def flow_hash(sender: int, flow: FlowRecord) -> int:
     ports = wide(flow["src_port"]) << 16 | flow["dst_port"]
-    return mix(address_hash(sender_hash(flow), flow["dst_high"], flow["dst_low"]), ports)
+    return mix(address_hash(sender, flow["dst_high"], flow["dst_low"]), ports)
+
+
+@step
+def sample_hash(flow: FlowRecord) -> int:
+    return flow_hash(sender_hash(flow), flow)
 
 
 @step

@@ -87,9 +87,7 @@ class Cohorts:
         for flows, pieces, stop in self._backlog.take(before_second):
             if self._skimming:
                 pieces = pieces[pieces["second"] >= stop - WINDOW_SECONDS]
-            cells = join_cells([self._recent, *self._cells(flows, pieces)])
-            order = np.lexsort((cells.cells["second"], cells.cells["key"]))
-            cells = cells._replace(cells=cells.cells.take(order))
+            cells = self._recent = join_cells(self._recent, list(self._cells(flows, pieces)), flows)
             yield to_windows(cells, dict(self._watched_since))
             age = stop - cells.cells["second"]
             lateness = self._memory_seconds - WINDOW_SECONDS
@@ -99,6 +97,7 @@ class Cohorts:
                 recent = np.sort(recent[largest])
             self._recent = select_cells(cells, recent)
             self._recent.cells["fresh"] = False
+            del cells  # The next step should not find this one still in memory.
 
     def restart(self) -> None:
         """The next records begin a new stretch of watching, which may lie before the last."""

@@ -17,11 +17,14 @@ from firstseen.cohorts.schema import (
     WINDOW,
     WINDOW_SECONDS,
     Cells,
+    as_numbers,
+    column_of,
 )
 from firstseen.cohorts.sketches import describe, distinct_count, offer, packet_weights, sample_hash
 from firstseen.compiled import kernel
 from firstseen.flows.schema import FLOW, join_records
 
+_CELL_COUNTS, _WINDOW_COUNTS = column_of(CELL, COUNTS[0]), column_of(WINDOW, COUNTS[0])
 LOAD_SECONDS, LOAD_PACKETS = 2, 100
 """A load is the mean over a window's last seconds: at least this many, and enough to hold so many observed
 packets. A busy cohort so shows a change at once, and a thin one is not judged by a handful of samples."""
@@ -35,6 +38,12 @@ def _sum(
     begins = np.empty(len(ends), np.int64)
     for row in range(len(ends)):
         window, index = windows[row], ends[row] - 1
+        newest = cells[index]
+        window["key"], window["second"], window["port"] = newest["key"], newest["second"], newest["port"]
+        window["target_high"], window["target_low"] = newest["target_high"], newest["target_low"]
+        window["sensor"], window["whole_prefix"] = newest["sensor"], newest["whole_prefix"]
+        window["protocol"], window["state"] = newest["protocol"], newest["state"]
+        window["first"], window["last"] = newest["first"], newest["last"]
         second, concurrent = window["second"], 0.0
         while index >= 0 and cells[index]["key"] == window["key"]:
             cell = cells[index]
@@ -46,10 +55,10 @@ def _sum(
                 min(window["first"], cell["first"]),
                 max(window["last"], cell["last"]),
             )
-            for column in range(counts.shape[1]):
-                sums[row, column] += counts[index, column]
+            for column in range(len(COUNTS)):
+                sums[row, _WINDOW_COUNTS + column] += counts[index, _CELL_COUNTS + column]
             index -= 1
-        begins[row] = index + 1
+        begins[row], window["flows"] = index + 1, max(window["flows"], window["new_flows"])
     return begins
 
 
@@ -165,28 +174,31 @@ def to_windows(all_cells: Cells, watched_since: dict[int, int]) -> Windows:
     cells = all_cells.cells
     last_of_second = np.append((np.diff(cells["key"]) != 0) | (np.diff(cells["second"]) != 0), True)
     ends = np.flatnonzero(cells["fresh"] & last_of_second[: len(cells)]) + 1
-    windows, sums = np.zeros(len(ends), WINDOW), np.zeros((len(ends), len(COUNTS)))
-    newest = cells.take(ends - 1)
-    for name in set(WINDOW.names or ()) - {*COUNTS, "flows"}:
-        windows[name] = newest[name]
-    begins = _sum(cells, np.column_stack([cells[name] for name in COUNTS]), ends, windows, sums)
-    for name, column in zip(COUNTS, sums.T, strict=True):
-        windows[name] = column
-    windows["flows"] = np.maximum(windows["flows"], windows["new_flows"])
+    windows = np.zeros(len(ends), WINDOW)
+    begins = _sum(cells, as_numbers(cells), ends, windows, as_numbers(windows))
     return Windows(windows, _loads(cells, begins, ends), begins, ends, all_cells, watched_since)
 
 
-def join_cells(parts: list[Cells]) -> Cells:
-    """Also adds the zeroed record that pads samples, at index -1."""
-    samples = sketches = 0
+def join_cells(recent: Cells, parts: list[Cells], flows: np.ndarray) -> Cells:
+    """Adds new cells, whose samples are indexes into `flows`, and puts all in order of cohort and time.
+
+    The samples end with a zeroed record, which pads short ones at index -1.
+    """
+    sample_count, sketch_count = len(recent.samples), len(recent.sketches)
     for part in parts:
-        part.cells["sample_at"] += samples
-        part.cells["sketch"] += np.where(part.cells["sketch"] < 0, 0, sketches)
-        samples, sketches = samples + len(part.samples), sketches + len(part.sketches)
-    flows = join_records([*(part.samples for part in parts), np.zeros(1, FLOW)])
-    cells = join_records([part.cells for part in parts], CELL)
-    heavy = join_records([part.heavy.ravel() for part in parts]).reshape(-1, HEAVY_FLOWS)
-    return Cells(cells, flows, np.concatenate([part.sketches for part in parts]), heavy)
+        part.cells["sample_at"] += sample_count
+        part.cells["sketch"] += np.where(part.cells["sketch"] < 0, 0, sketch_count)
+        sample_count, sketch_count = sample_count + len(part.samples), sketch_count + len(part.sketches)
+    samples, at = np.empty(sample_count + 1, FLOW), len(recent.samples)
+    samples[:at].view(np.uint8)[:], samples[-1:].view(np.uint8)[:] = recent.samples.view(np.uint8), 0
+    for part in parts:
+        flows.take(part.samples, out=samples[at : at + len(part.samples)], mode="clip")
+        at += len(part.samples)
+    heavy = join_records([recent.heavy.ravel(), *(flows.take(part.heavy.ravel()) for part in parts)])
+    cells = join_records([part.cells for part in (recent, *parts)], CELL)
+    sketches = np.concatenate([part.sketches for part in (recent, *parts)])
+    ordered = cells.take(np.lexsort((cells["second"], cells["key"])))
+    return Cells(ordered, samples, sketches, heavy.reshape(-1, HEAVY_FLOWS))
 
 
 def sample_indexes(cells: np.ndarray) -> np.ndarray:

@@ -49,12 +49,15 @@ def _over_surge_floors(windows: Windows, unsampled: np.ndarray) -> np.ndarray:
     return over
 
 
-def _over_ceiling(windows: Windows) -> np.ndarray:
+def _over_ceiling(windows: Windows, unsampled: np.ndarray) -> np.ndarray:
     ceilings = np.array([thresholds.CEILING_PPS, thresholds.CEILING_BPS])
     newest = np.column_stack([windows.newest("packets"), 8 * windows.newest("bytes")])
     # One second of a sample may be high by chance, so the longer mean must be at least half as high.
     over = (newest >= ceilings) & (2 * windows.loads[:, [PACKETS, BITS]] >= ceilings)
-    return over.any(axis=1) & (windows.windows["observed"] >= thresholds.MIN_OBSERVED)
+    counts = windows.windows
+    # A sample shows every connection as stray acknowledgements, and those count as asked for.
+    connections = (counts["state"] == State.STRAY_ACK) & ~unsampled
+    return over.any(axis=1) & (counts["observed"] >= thresholds.MIN_OBSERVED) & ~connections
 
 
 def screen(windows: Windows, detector: Detector, limits: Limits) -> np.ndarray:
@@ -66,7 +69,7 @@ def screen(windows: Windows, detector: Detector, limits: Limits) -> np.ndarray:
     signs["newest_observed"] = windows.newest("observed")
     over_floors = _over_surge_floors(windows, unsampled)
     over_floors[evidence < thresholds.MIN_OBSERVED_TO_SUSPECT] = False
-    signs["over_floors"], signs["over_ceiling"] = over_floors, _over_ceiling(windows)
+    signs["over_floors"], signs["over_ceiling"] = over_floors, _over_ceiling(windows, unsampled)
     signs["for_model"], signs["baseline_pps"] = is_for_model(counts, detector), limits.surges(counts)
     signs["over_baseline"] = np.isfinite(signs["baseline_pps"])
     may_alert = over_floors.any(axis=1) | (scopes == Scope.NETWORK)

@@ -1,0 +1,127 @@
+"""Fills cells from the pieces of flows that belong to them."""
+
+import numpy as np
+
+from firstseen.cohorts.context import place_key
+from firstseen.cohorts.ports import MEMBER
+from firstseen.cohorts.schema import ANY_PORT, HEAVY_FLOWS, SAMPLE_FLOWS, Cells
+from firstseen.cohorts.scopes import cut_to_scope
+from firstseen.cohorts.sketches import (
+    REGISTERS,
+    count_sender,
+    flow_hash,
+    offer,
+    offer_heavy,
+    priority,
+    sender_hash,
+)
+from firstseen.compiled import kernel, prefetch, wide
+from firstseen.flows.hashing import address_hash, mix
+from firstseen.flows.schema import FIRST, NO_PORTS, SECOND, UDP
+from firstseen.flows.state import State
+
+_AHEAD = 12
+"""How many members ahead a flow is fetched into the cache. A group's flows lie far apart."""
+
+
+@kernel
+def _gather(flows: np.ndarray, pieces: np.ndarray, places: np.ndarray, members: np.ndarray) -> None:
+    for index in range(len(pieces)):
+        if places[index] < 0:
+            continue
+        member, flow = members[places[index]], flows[pieces[index]["record"]]
+        member["sender"], member["packets"] = sender_hash(flow), pieces[index]["share"] * flow["src_packets"]
+        member["port"] = flow["src_port"] if flow["state"] == State.ICMP.value else flow["dst_port"]
+        reflectable = flow["protocol"] == UDP and flow["state"] == State.UNANSWERED.value
+        member["source_port"] = flow["src_port"] if reflectable else ANY_PORT
+        if flow["marks"] & NO_PORTS:
+            member["port"] = member["source_port"] = ANY_PORT
+        member["piece"] = index
+
+
+@kernel
+def _places(groups: np.ndarray, nexts: np.ndarray) -> np.ndarray:
+    places = np.full(len(groups), -1, np.int32)
+    for index in range(len(groups)):
+        if groups[index] >= 0 and nexts[groups[index]] >= 0:
+            places[index] = nexts[groups[index]]
+            nexts[groups[index]] += 1
+    return places
+
+
+def gather_members(
+    flows: np.ndarray, pieces: np.ndarray, groups: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """MEMBER records, group after group, and where each group stops.
+
+    `groups` has each piece's group, or -1. `counts` has each group's size, or 0 to leave it out.
+    """
+    ends, members = np.cumsum(counts), np.empty(counts.sum(), MEMBER)
+    _gather(flows, pieces, _places(groups, np.where(counts > 0, ends - counts, -1)), members)
+    return members, ends[counts > 0]
+
+
+@kernel
+def name_cells(flows: np.ndarray, pieces: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Fills in each cell's identity from one of its pieces. Returns the cells' place keys."""
+    places = np.empty(len(cells), np.int64)
+    for index in range(len(cells)):
+        cell, flow = cells[index], flows[pieces[index]["record"]]
+        high, low, sensor = flow["dst_high"], flow["dst_low"], wide(flow["sensor"])
+        cell["target_high"], cell["target_low"] = cut_to_scope(high, low, wide(cell["whole_prefix"]))
+        cell["sensor"], cell["protocol"], cell["state"] = sensor, flow["protocol"], flow["state"]
+        cell["second"] = pieces[index]["second"]
+        kind = ((sensor << 2 | cell["whole_prefix"]) << 8 | cell["protocol"]) << 8 | cell["state"]
+        cell["key"] = address_hash(mix(kind << 20, cell["port"] + 1), cell["target_high"], cell["target_low"])
+        places[index] = place_key(cell["second"], sensor, high, low, wide(cell["whole_prefix"]))
+    return places
+
+
+@kernel
+def _fill(
+    flows: np.ndarray, pieces: np.ndarray, members: np.ndarray, rows: np.ndarray, cells: np.ndarray,
+    sampled: np.ndarray, sketches: np.ndarray, heavy: np.ndarray,
+) -> None:  # fmt: skip
+    hashes, priorities = np.empty(len(sampled), np.int64), np.full(heavy.shape, -1.0)
+    for index in range(len(members)):
+        if index + 2 * _AHEAD < len(members):
+            prefetch(pieces, wide(members[index + 2 * _AHEAD]["piece"]))
+            prefetch(flows, wide(pieces[members[index + _AHEAD]["piece"]]["record"]))
+        if rows[index] < 0:
+            continue
+        cell, piece = cells[rows[index]], pieces[members[index]["piece"]]
+        flow, begins = flows[piece["record"]], piece["second"] * SECOND
+        weight = float(flow["sampling"])
+        if not cell["fresh"]:
+            cell["fresh"], cell["first"], cell["last"] = True, 1 << 62, -(1 << 62)
+        cell["sampling"] = max(cell["sampling"], flow["sampling"])
+        cell["observed"] += piece["share"] * flow["src_packets"]
+        cell["packets"] += weight * piece["share"] * flow["src_packets"]
+        cell["bytes"] += weight * piece["share"] * flow["src_bytes"]
+        cell["flow_seconds"] += weight
+        cell["new_flows"] += weight if flow["marks"] & FIRST and flow["start"] >= begins else 0
+        cell["first"] = min(cell["first"], max(flow["start"], begins))
+        last = flow["end"] if piece["share"] == 1 else min(flow["end"], begins + SECOND)
+        cell["last"] = max(cell["last"], last)
+        size, hashed = wide(cell["sample_size"]), flow_hash(members[index]["sender"], flow)
+        cell["sample_size"] = offer(hashes, sampled, cell["sample_at"], size, hashed, piece["record"])
+        if cell["sketch"] >= 0:
+            count_sender(sketches, cell["sketch"], members[index]["sender"])
+            offer_heavy(priorities, heavy, cell["sketch"], priority(flow, hashed), piece["record"])
+
+
+def fill_cells(
+    flows: np.ndarray, pieces: np.ndarray, members: np.ndarray, rows: np.ndarray, cells: np.ndarray,
+    flow_counts: np.ndarray,
+) -> Cells:  # fmt: skip
+    """Adds each member to the cell of its row, if it has one. The cells must have their identities.
+
+    The samples of the result are still indexes into `flows`, so that `join_cells` copies each flow only once.
+    """
+    room, sketched = np.minimum(flow_counts, SAMPLE_FLOWS), flow_counts > SAMPLE_FLOWS
+    cells["sample_at"], cells["sketch"] = np.cumsum(room) - room, np.cumsum(sketched) * sketched - 1
+    sampled, sketches = np.zeros(room.sum(), np.int32), np.zeros((sketched.sum(), REGISTERS), np.uint8)
+    heavy = np.zeros((len(sketches), HEAVY_FLOWS), np.int32)
+    if len(cells):
+        _fill(flows, pieces, members, rows, cells, sampled, sketches, heavy)
+    return Cells(cells, sampled, sketches, heavy)
