@@ -1,9 +1,11 @@
 """The cache of compiled code only saves time. Nothing that happens to it changes a result."""
 
+import fcntl
 import resource
 
 import numpy as np
 import pytest
+from numba.core import event
 
 from firstseen import compiled
 
@@ -22,8 +24,8 @@ def private_cache(tmp_path, monkeypatch):
 
 def run_afresh(value):
     """The result, and whether its code came from the cache."""
-    kernel = compiled.kernel(twice)
-    return kernel(np.array([value])), bool(kernel.stats.cache_hits)
+    with event.install_recorder("numba:compile") as compilations:
+        return compiled.kernel(twice)(np.array([value])), not compilations.buffer
 
 
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
@@ -34,11 +36,11 @@ def test_a_file_that_a_power_cut_left_empty_is_made_again(tmp_path, pattern):
     assert [run_afresh(2), run_afresh(2)] == [(4, False), (4, True)]
 
 
-def test_code_for_another_type_is_not_run(tmp_path):
-    assert [run_afresh(2), run_afresh(0.25)] == [(4, False), (0.5, False)]
-    for_integers, for_floats = sorted(tmp_path.rglob("*.nbc"))
-    for_floats.replace(for_integers)
-    assert run_afresh(2) == (4, False)
+def test_code_is_saved_under_a_lock_that_is_then_let_go(tmp_path):
+    assert [run_afresh(2), run_afresh(0.25), run_afresh(2)] == [(4, False), (0.5, False), (4, True)]
+    [lock] = tmp_path.rglob("lock")
+    with lock.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def test_a_full_disk():

@@ -2,18 +2,18 @@
 
 import hashlib
 import logging
+import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import caching, cgutils, event
-from numba.core.runtime import rtsys
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
@@ -27,42 +27,44 @@ wide: Any = np.int64
 """Widens a field before arithmetic. numba would make a float of mixed signed and unsigned integers."""
 
 
-class _Notice(event.Listener):
-    """Explains the wait, once."""
+_CACHE_FAULTS = (OSError, EOFError, UnpicklingError)
+"""numba raises these when the disk is full, or when a power cut has left one of its files empty."""
 
-    given = False
+
+class _Saving(threading.local):
+    lock: IO[bytes] | None = None
+
+
+_saving = _Saving()
+
+
+class _Compiling(event.Listener):
+    """Explains the wait once, and lets one process at a time save what it has compiled."""
+
+    explained = False
     outlook = "This is needed only once."
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].__module__.startswith(_PACKAGE.name):
-            self.given = True
+        if not self.explained and started.data["dispatcher"].__module__.startswith(_PACKAGE.name):
+            self.explained = True
             logging.getLogger(_PACKAGE.name).warning(f"Compiling for this machine. {self.outlook}")
 
     def on_end(self, ended: Any) -> None:
-        pass
+        # Processes that saved code for different types at the same moment could swap their files.
+        dispatcher = ended.data["dispatcher"]
+        if (
+            dispatcher.__module__.startswith(_PACKAGE.name)
+            and dispatcher.stats.cache_path
+            and not _saving.lock
+        ):
+            with suppress(OSError, ImportError):  # Windows has no such locks.
+                import fcntl
+
+                _saving.lock = Path(dispatcher.stats.cache_path, "lock").open("wb")  # noqa: SIM115
+                fcntl.flock(_saving.lock, fcntl.LOCK_EX)
 
 
-event.register("numba:compile", _Notice())
-
-
-class _Cache(caching.FunctionCache):
-    """numba's own stops the program when the disk is full, or when a power cut has left a file empty."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # numba would first import all that a compiler needs, SciPy too. Compiled code needs only the runtime.
-        rtsys.initialize(target_context)
-        try:
-            loaded = self._load_overload(sig, target_context)
-        except Exception:  # Damage can make unpickling raise anything.
-            with suppress(OSError):
-                self.flush()
-            return None
-        # Processes that compile for different types at the same moment can swap their files.
-        return loaded if loaded and loaded.signature.args == tuple(sig) else None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError, EOFError, UnpicklingError):
-            super().save_overload(sig, data)
+event.register("numba:compile", _Compiling())
 
 
 @cache
@@ -76,18 +78,39 @@ def _cache_folder(layer: str) -> Path:
     return user_cache_path("firstseen") / digest.hexdigest()[:16]
 
 
-def kernel(function: Function) -> Function:
-    """A loop that Python calls. It is cached on disk, releases the GIL and checks no bounds."""
-    layer = function.__module__.split(".")[1]
-    compiled = _compile(nogil=True, error_model="numpy")(function)
-    previous, _settings.CACHE_DIR = _settings.CACHE_DIR, str(_cache_folder(layer))
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    folder = _cache_folder(function.__module__.split(".")[1])
+    previous, _settings.CACHE_DIR = _settings.CACHE_DIR, str(folder)
     try:
-        compiled._cache = _Cache(function)
+        return _compile(nogil=True, error_model="numpy", cache=True)(function)
     except RuntimeError:  # No folder is writable.
-        _Notice.outlook = "Every run will, until XDG_CACHE_HOME names a writable folder."
+        _Compiling.outlook = "Every run will, until XDG_CACHE_HOME names a writable folder."
+        return _compile(nogil=True, error_model="numpy")(function)
     finally:
         _settings.CACHE_DIR = previous
-    return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """A loop that Python calls. It is cached on disk, releases the GIL and checks no bounds."""
+    dispatcher = _dispatcher(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        # One try may fail to load a damaged file, and the next to save a new one. Neither has run the loop.
+        for _ in range(2):
+            try:
+                return dispatcher(*arguments)
+            except _CACHE_FAULTS:
+                with suppress(OSError):
+                    for path in Path(dispatcher.stats.cache_path).glob(f"*.{function.__name__}-*"):
+                        path.unlink()
+            finally:
+                if _saving.lock:
+                    _saving.lock.close()
+                    _saving.lock = None
+        return dispatcher(*arguments)
+
+    return cast(Function, call)
 
 
 def step(function: Function) -> Function:
