@@ -55,6 +55,12 @@ def over_taught_floor(windows: np.ndarray, detector: Detector) -> np.ndarray:
     return large & seen & np.isin(windows["protocol"].astype(int) << 8 | windows["state"], taught)
 
 
+def _is_taught(detector: Detector, names: np.ndarray, rows: Rows) -> np.ndarray:
+    """Under its floors the model has seen little, so a name counts only on a service that a lesson taught."""
+    services = rows.categories[:, rows.schema.categorical.index("service")].astype(str)
+    return np.isin(services + " " + names, detector.notes.get("taught_kinds", []))
+
+
 def judge_rows(detector: Detector, windows: np.ndarray, rows: Rows) -> np.ndarray:
     """VERDICT records for windows and their rows. Lesson checks and discovery ask this, as scans do."""
     # The idle threads of BLAS would spin on the reader's core.
@@ -66,8 +72,7 @@ def judge_rows(detector: Detector, windows: np.ndarray, rows: Rows) -> np.ndarra
     )
     strange = opinion.novelty > detector.threshold + thresholds.STRANGE_BENIGN_MARGIN
     hostile = (strange | (benign_chance <= thresholds.MAX_BENIGN_CHANCE)) & (opinion.verdict != BENIGN)
-    # Under its floors the model has seen no healthy traffic, so only a name that was taught means anything.
-    taught = np.isin(opinion.verdict, detector.notes.get("taught_names", []))
+    taught = _is_taught(detector, opinion.verdict, rows)
     verdicts = np.zeros(len(windows), VERDICT)
     verdicts["judged"], verdicts["novelty"] = True, opinion.novelty
     verdicts["alerts"] = hostile & ((multiple >= 1) | taught & over_taught_floor(windows, detector))
@@ -134,5 +139,6 @@ def name_attacks(windows: Windows, chosen: np.ndarray, detector: Detector) -> Na
         with _thread_pools().limit(limits=1, user_api="blas"):
             opinion: Verdicts = told.judge(rows)
         sure = (opinion.confidence >= thresholds.MIN_NAME_CONFIDENCE) & (opinion.verdict != BENIGN)
+        sure &= (floor_multiple(windows.windows[indexes]) >= 1) | _is_taught(detector, opinion.verdict, rows)
         names[indexes], nearest[indexes] = np.where(sure, opinion.verdict, UNKNOWN), opinion.nearest
     return Names(names[chosen], nearest[chosen])
