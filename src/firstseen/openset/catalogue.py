@@ -21,6 +21,7 @@ FITTED_PARTS = {
     "bagged-doubt": "firstseen.openset.methods.forest.score:BaggedDoubt",
     "tree-doubt": "firstseen.openset.methods.forest.score:TreeDoubt",
     "rivals": "firstseen.openset.methods.forest.rivals:Rivals",
+    "nearest-row": "firstseen.openset.methods.nearest.score:NearestRow",
     "node-ranges": "firstseen.openset.methods.ranges.score:NodeRanges",
     "ranges": "firstseen.openset.methods.ranges.score:Ranges",
     "doubt": "firstseen.openset.methods.doubt.score:Doubt",

@@ -157,6 +157,8 @@ class Detector:
     ) -> None:
         """A row that no panel accepts becomes benign if the baseline does. Changes the arrays in place."""
         asked, benign = np.flatnonzero(novelty > self.threshold), self.classes.index(BENIGN)
+        if not len(asked):
+            return
         novelty[asked] = np.minimum(novelty[asked], baseline.novelty(rows[asked]))
         overruled = asked[(novelty[asked] <= self.threshold) & (classified.nearest[asked] != benign)]
         classified.nearest[overruled] = benign

@@ -5,14 +5,20 @@ from dataclasses import replace
 import numpy as np
 
 from firstseen.errors import InputError
-from firstseen.openset.baseline import Baseline
+from firstseen.openset.baseline import AlwaysBenign, Baseline
+from firstseen.openset.calibration import Calibration
 from firstseen.openset.detector import Detector, Replay
 from firstseen.openset.fingerprints import fingerprints
+from firstseen.openset.methods.boxes.fit import BoxTrainer
+from firstseen.openset.methods.nearest.fit import NearestRowTrainer
 from firstseen.openset.training.encoding import Encoding
+from firstseen.openset.training.fitting import Fitting
+from firstseen.openset.training.parts import Examples, Run
 from firstseen.openset.training.splits import group_numbers
 from firstseen.rows import BENIGN, UNKNOWN, Rows
 
 LEAST_DISTINCT_ROWS = 100
+FOLDS = 10
 MAX_ROWS = 5000
 """More are sampled, since each row to be judged is compared with all of them."""
 
@@ -47,11 +53,22 @@ def with_baseline(detector: Detector, rows: Rows, seed: int = 0) -> Detector:
     first = replace(first, classes=tuple(label for label in first.classes if label != benign))
     return replace(
         detector,
-        baseline=Baseline.of(kept, encoder),
+        baseline=_fitted(
+            Examples(kept, encoder.encode(kept), np.zeros(len(kept), int), groups, (BENIGN,), encoder), seed
+        ),
         panels=(first, *later),
         replay=_without_baseline(detector).joined(Replay(kept, np.full(len(kept), benign, np.int16), groups)),
         seen=np.union1d(detector.seen, fingerprints(kept)) if len(detector.seen) else detector.seen,
     )
+
+
+def _fitted(examples: Examples, seed: int) -> Baseline:
+    # A box holds dozens of rows, so the boxes doubt a flood that lies beside one odd benign row.
+    gates = NearestRowTrainer(), BoxTrainer()
+    fitted = Fitting(lambda *_: AlwaysBenign(), gates, None, FOLDS).fit(examples, Run(seed))
+    benign = np.ones(len(fitted.held_out), bool)
+    calibration = Calibration.of(fitted.scores, benign, benign, [1.0, 1.0], pooled=True)
+    return Baseline(examples.rows, examples.encoder, fitted.gates, calibration)
 
 
 def _without_baseline(detector: Detector) -> Replay:

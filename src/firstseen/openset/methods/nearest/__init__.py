@@ -1,0 +1,1 @@
+"""The gate on the distance to the nearest training row."""
