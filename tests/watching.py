@@ -7,15 +7,15 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from firstseen.app.settings import Settings
-from firstseen.app.workspace import Workspace
 from firstseen.service.assembly import run_watch
-from firstseen.service.watch import Audience
+from firstseen.service.watch import Operator
+from firstseen.workspace.location import locate
 from tests.conftest import lacking
 
 PATIENCE_SECONDS = 90
@@ -38,13 +38,10 @@ def free_port(kind=socket.SOCK_STREAM):
 
 class Running:
     def __init__(self, threads, sources, location, settings):
-        self.events, self.notes, self.stopping = [], [], threading.Event()
-        self._ending = threads.submit(self._run, sources, location, Settings(**settings))
-
-    def _run(self, sources, location, settings):
-        with Workspace(location) as workspace:
-            audience = Audience(self.events.append, self.notes.append)
-            return run_watch(list(map(str, sources)), workspace, settings, audience, self.stopping)
+        self.events, self.notes, self.settings = [], [], settings
+        self.operator = Operator(self.events.append, self.notes.append, lambda: Settings(**self.settings))
+        self.stopping = self.operator.stopping
+        self._ending = threads.submit(run_watch, list(map(str, sources)), locate(location), self.operator)
 
     def told(self, kind):
         return [getattr(event, "incident", event) for event in self.events if event.kind == kind]
@@ -65,6 +62,14 @@ class Running:
         return self.wait()
 
 
+def _open_if_read(pipe):
+    """A plain open would wait for ever if the watch had failed to start."""
+    with suppress(OSError):
+        os.set_blocking(descriptor := os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), True)
+        return os.fdopen(descriptor, "wb", buffering=0)
+    return None
+
+
 @pytest.fixture
 def start_watch(tmp_path):
     """With no source, the watch reads a pipe, whose other end is its `pipe`."""
@@ -76,14 +81,14 @@ def start_watch(tmp_path):
             running = Running(threads, sources or [path], location, settings)
             stack.callback(running.stopping.set)
             if not sources:
-                running.pipe = stack.enter_context(path.open("wb", buffering=0))
+                running.pipe = stack.enter_context(running.until(lambda: _open_if_read(path)))
             return running
 
         yield start
 
 
-@pytest.fixture
-def receiver():
+@contextmanager
+def receiving(tls=None):
     """A webhook on loopback. It answers with its `statuses` in turn, and then with 200."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -93,19 +98,31 @@ def receiver():
             status = server.statuses.pop(0) if server.statuses else 200
             (server.taken if status == 200 else server.refused).append(body)
             self.send_response(status)
+            for header in server.headers.items():
+                self.send_header(*header)
             self.end_headers()
+            self.wfile.write(server.answer)
 
         def log_message(self, *details):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.statuses, server.taken, server.refused, server.may_answer = [], [], [], threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}/secret-path"
+        server.headers, server.answer = {}, b""
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}/secret-path"
         server.may_answer.set()
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.may_answer.set()
         server.shutdown()
+
+
+@pytest.fixture
+def receiver():
+    with receiving() as server:
+        yield server
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -55,14 +56,22 @@ class Postgres:
         return f"postgresql://analyst:{PASSWORD}@/postgres?host={self.folder}&options=-csearch_path%3D{name}"
 
 
+@contextmanager
+def running_postgres(find=shutil.which):
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
+    server = Postgres(Path(debian[-1] if debian else find("pg_ctl")).resolve().parent)
+    server.start()
+    try:
+        yield server
+    finally:
+        server.stop()
+        shutil.rmtree(server.folder)
+
+
 @pytest.fixture(scope="session")
 def postgres(tool):
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
-    server = Postgres(Path(debian[-1] if debian else tool("pg_ctl")).resolve().parent)
-    server.start()
-    yield server
-    server.stop()
-    shutil.rmtree(server.folder)
+    with running_postgres(tool) as server:
+        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -27,8 +27,8 @@ from firstseen.flows.schema import FIRST, NO_PACKETS, SECOND, UDP, FlowBatch
 from firstseen.openset.training.train import train
 from firstseen.outputs.report import write_report
 from firstseen.pipeline import run
-from firstseen.service.keeper import apply_retention
 from firstseen.service.live.overload import Governor
+from firstseen.service.recorder import apply_retention
 from firstseen.service.spool import Spool
 from firstseen.sources.exports.collector import MALFORMED, Collector
 from firstseen.sources.exports.netflow import NO_TEMPLATE

@@ -37,7 +37,7 @@ def test_a_watch_discovers_in_the_background_and_leaves_learning_to_the_analyst(
     watch.until_noted("discovery found 1 candidate")
     watch.stop()
     with Workspace() as workspace:
-        assert workspace.candidates.list()[0].incidents == [watch.told("closed")[0].id]
+        assert workspace.candidates.list()[0].incidents == [watch.told("opened")[0].id]
         assert len(workspace.models.versions()) == 1
 
 

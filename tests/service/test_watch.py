@@ -2,6 +2,7 @@ import json
 import lzma
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import httpx
@@ -16,8 +17,7 @@ from firstseen.cli.app import run
 from firstseen.errors import InputError
 from firstseen.service.live import overload
 from firstseen.simulation.demo import demo_captures
-from firstseen.workspace.incidents import IncidentFilter
-from tests.watching import eventually, free_port
+from tests.watching import PATIENCE_SECONDS, free_port
 
 TARGET, START = "192.0.2.80", traffic.START
 
@@ -59,7 +59,7 @@ def test_one_source_that_lags_or_rests_does_not_hide_the_other(start_watch, tmp_
     watch = start_watch(log, pcap)
     watch.until(lambda: len(watch.told("opened")) == 2)
     watch.stop()
-    assert {(it.target, it.packets) for it in watch.told("closed")} == {
+    assert {(it.target, it.packets) for it in watch.told("closed") + watch.told("stale")} == {
         (TARGET, 3600),
         ("198.51.100.80", 3600),
     }
@@ -127,17 +127,25 @@ def test_a_bad_source_is_one_line_and_status_2(tmp_path, monkeypatch, capsys, so
     assert message in capsys.readouterr().err.splitlines()[-1]
 
 
-def test_after_a_kill_the_next_start_closes_what_was_open_and_sigterm_closes_cleanly():
-    command = [FIRSTSEEN, "watch", "-", "--format", "eve"]
+def test_an_attack_keeps_its_id_through_sigterm_and_a_kill_and_closes_when_it_is_over():
+    command, told = [FIRSTSEEN, "watch", "-", "--format", "eve"], []
+    for at, ending in ((0, signal.SIGTERM), (10, signal.SIGKILL), (400, None)):
+        packets = traffic.ntp_flood(TARGET, START + at) if ending else traffic.visits(TARGET, START + at, 20)
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            (patience := threading.Timer(PATIENCE_SECONDS, process.kill)).start()
+            process.stdin.write(traffic.capture(packets))
+            process.stdin.flush()
+            events = (json.loads(line)["firstseen"] for line in process.stdout)
+            for event in events:
+                told.append(event)
+                if event["event"] in (("opened", "changed") if ending else ("closed",)):
+                    break
+            process.send_signal(ending or signal.SIGINT)
+            told += events
+        patience.cancel()
+        assert process.returncode == (-9 if ending == signal.SIGKILL else 0)
+    assert [it["event"] for it in told if it["event"] != "changed"] == ["opened", "stale", "stale", "closed"]
+    assert ({it["id"] for it in told}, told[-1]["reason"]) == ({told[0]["id"]}, "over")
     with Workspace() as workspace:
-        for target, ending in ((TARGET, signal.SIGKILL), ("198.51.100.80", signal.SIGTERM)):
-            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-                process.stdin.write(traffic.capture(traffic.ntp_flood(target)))
-                process.stdin.flush()
-                assert json.loads(process.stdout.readline())["dest_ip"] == target
-                eventually(lambda: workspace.incidents.count(IncidentFilter(target=target, open=True)))  # noqa: B023
-                process.send_signal(ending)
-                printed = process.stdout.read().splitlines()
-        assert (process.returncode, json.loads(printed[-1])["firstseen"]["event"]) == (0, "closed")
-        assert [it["open"] for it in workspace.incidents.page()] == [False, False]
+        assert [(it["id"], it["open"]) for it in workspace.incidents.page()] == [(told[0]["id"], False)]
         assert [path for path in workspace.folder.rglob("*") if path.stat().st_mode & 0o077] == []

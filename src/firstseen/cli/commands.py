@@ -16,6 +16,7 @@ COMMANDS = {
         "rules": "Print firewall rules for an incident.",
         "flows": "Write the flows in captures or logs as CSV or Parquet.",
         "watch": "Detect attacks in live traffic.",
+        "test-alerts": "Send a test alert on every channel.",
         "serve": "Serve the analyst's console and the HTTP API.",
     },
     "Teach": {
@@ -51,7 +52,10 @@ def make_app(chosen: str = "") -> App:
         group = Group.create_ordered(title)
         for order, (name, summary) in enumerate(commands.items()):
             listed = None if name == chosen else summary  # Its own help is its docstring.
-            app.command(f"firstseen.cli.{name}:{name}", name=name, help=listed, group=group, sort_key=order)
+            module = name.replace("-", "_")
+            app.command(
+                f"firstseen.cli.{module}:{module}", name=name, help=listed, group=group, sort_key=order
+            )
     app.register_install_completion_command(help="Install completion for bash, zsh or fish.")
     return app
 

@@ -1,13 +1,20 @@
 """firstseen serve"""
 
+import signal
+import threading
+from collections.abc import Callable
+from functools import partial
 from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import urlencode
 
-from firstseen.app.settings import load_settings
+from firstseen.app.settings import Settings, load_settings
 from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Config, Flag, WorkspaceOption
 from firstseen.cli.reporting import announce
+from firstseen.errors import InputError
 from firstseen.outputs.terminal import err, note, say
+from firstseen.service.hangup import handling_hangup
 from firstseen.service.token import find_token
 
 
@@ -39,7 +46,7 @@ def serve(
         token = find_token(store)
         if show_token:
             return say(token)
-        from firstseen.console.app import make_app
+        from firstseen.console.app import make_app, use_settings
         from firstseen.console.server import address_of, listen, run_server
 
         with listen(host, port) as listener:
@@ -52,4 +59,17 @@ def serve(
             else:
                 note(f"The console is at {address_of(listener)}")
                 note("To see the token, run `firstseen serve --show-token` with the same --workspace.")
-            return run_server(app, listener)
+            if store.models.should_move():
+                threading.Thread(target=store.move_lessons, kwargs={"note": note}, daemon=True).start()
+            reload = partial(_reload, config, partial(use_settings, app))
+            with handling_hangup(reload, stop=partial(signal.raise_signal, signal.SIGTERM)):
+                return run_server(app, listener)
+
+
+def _reload(config: Path | None, use: Callable[[Settings], None]) -> None:
+    try:
+        use(load_settings(config))
+    except InputError as error:
+        note(f"the new settings are refused, and the old ones stay: {error}", "yellow")
+    else:
+        note("reloaded the settings")

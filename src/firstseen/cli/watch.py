@@ -1,5 +1,8 @@
 """firstseen watch"""
 
+import os
+import sys
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
 
@@ -8,17 +11,16 @@ from rich.text import Text
 
 from firstseen.app.options import parse_sampling
 from firstseen.app.settings import load_settings
-from firstseen.app.workspace import Workspace
 from firstseen.cli.options import Config, Flag, Own, Sampling, WorkspaceOption
-from firstseen.cli.reporting import announce
 from firstseen.outputs.incidents import incident_line
 from firstseen.outputs.json_lines import print_json
 from firstseen.outputs.terminal import counted, note, out, paragraph
 from firstseen.outputs.wording import clock, scaled, sentence
-from firstseen.service.assembly import run_watch, stopping_on_signals
+from firstseen.service.assembly import obeying_signals, run_watch
 from firstseen.service.events import Event, IncidentEvent, SensorEvent
 from firstseen.service.health import WatchHealth
-from firstseen.service.watch import Audience
+from firstseen.service.watch import Operator
+from firstseen.workspace.location import locate
 
 
 def watch(
@@ -40,7 +42,7 @@ def watch(
     """Detect attacks in live traffic.
 
     An incident is printed when it opens, when it changes materially, and when it goes stale or closes.
-    Ctrl-C or SIGTERM closes what is open and stops.
+    Ctrl-C or SIGTERM stops it, and the next start resumes what was open. SIGHUP reloads the settings.
 
     Example: `firstseen watch eth0 udp://127.0.0.1:2055`
 
@@ -63,7 +65,8 @@ def watch(
     learn_attacks
         Learn attack candidates under provisional names, without waiting for an analyst.
     """
-    settings = load_settings(
+    settings = partial(
+        load_settings,
         config,
         name=name,
         own=own,
@@ -74,16 +77,47 @@ def watch(
         metrics={"listen": metrics},
         triggers={"learn_attacks": learn_attacks or None},
     )
-    with Workspace(workspace) as store, stopping_on_signals() as stopping:
-        announce(store, store.models.active_version())
-        _account(run_watch(sources, store, settings, Audience(partial(_show, format), note), stopping))
+    printer = _Printer(format)
+    operator = Operator(printer.show, _note, settings)
+    with obeying_signals(operator):
+        _account(run_watch(sources, locate(workspace), operator))
+    printer.finish()
+
+
+def _note(text: str, style: str = "dim") -> None:
+    with suppress(OSError):  # A full disk must not stop detection.
+        note(text, style)
+
+
+class _Printer:
+    """Goes on while standard output is on a full disk. Only a reader that has left ends the watch."""
+
+    def __init__(self, format: str) -> None:
+        self._format, self._unprinted = format, 0
+
+    def show(self, event: Event) -> None:
+        try:
+            _show(self._format, event)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            if not self._unprinted:
+                _note(f"standard output: {error.strerror}; detection and alerts go on", "yellow")
+            self._unprinted += 1
+
+    def finish(self) -> None:
+        if self._unprinted:
+            _note(f"{counted(self._unprinted, 'event')} could not be printed in time", "yellow")
+            with suppress(OSError):
+                sys.stdout.flush()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _show(format: str, event: Event) -> None:
     if format == "eve":
         print_json([event.eve()])
     if isinstance(event, SensorEvent):
-        note(event.message, "yellow")
+        _note(event.message, "yellow")
     elif format == "json":
         print_json([event.fields()])
     elif format == "table":
@@ -93,6 +127,7 @@ def _show(format: str, event: Event) -> None:
 def _print_line(event: IncidentEvent) -> None:
     incident = event.incident
     figures = f", {scaled(incident.peak_pps)} packets/s, {scaled(incident.peak_bps, 'bit/s')} at peak"
+    figures += f" ({event.reason})" if event.reason else ""
     line = Text.assemble(
         (clock(event.time), "dim"), f"  {event.kind:7}  ", incident_line(incident.summary()), figures
     )
@@ -105,4 +140,4 @@ def _account(health: WatchHealth) -> None:
     read = counted(sum(source.read for source in health.sources), "record")
     dropped = [*(source.dropped for source in health.sources), health.dropped]
     skipped = [f"{count:,} {what}" for part in dropped for what, count in part.items() if count]
-    note(f"Read {read}; skipped {', '.join(skipped) or 'nothing'}.")
+    _note(f"Read {read}; skipped {', '.join(skipped) or 'nothing'}.")

@@ -1,62 +1,36 @@
 """Puts a watch together from its settings, and takes it apart in order."""
 
-import fcntl
-import re
 import signal
-import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import count
-from pathlib import Path
-from threading import Event
 
 from firstseen.app.settings import Settings
 from firstseen.app.workspace import Workspace
-from firstseen.errors import InputError
+from firstseen.detection.examination import compile_ahead
 from firstseen.openset.detector import Detector
 from firstseen.pipeline import Pipeline, run
-from firstseen.service.alerts.channels import Sender, SyslogSender, WebhookSender
-from firstseen.service.alerts.courier import Courier
+from firstseen.service.alerts.channels import Channels, make_senders
+from firstseen.service.hangup import handling_hangup
 from firstseen.service.health import WatchHealth
-from firstseen.service.keeper import Keeper
+from firstseen.service.home import Home
 from firstseen.service.live.choose import open_source
 from firstseen.service.live.source import Inlet, Source
-from firstseen.service.spool import Spool
-from firstseen.service.watch import Audience, Post, Watch
+from firstseen.service.recorder import Recorder
+from firstseen.service.watch import Operator, Watch
 from firstseen.simulation.demo import demo_captures
 from firstseen.sources.inputs import read_inputs
 from firstseen.sources.reading import Reading
-from firstseen.workspace.database import make_private_folder
+from firstseen.workspace.database import UnavailableError
+from firstseen.workspace.location import Location
 
 
 @contextmanager
-def _claim_name(folder: Path, given: str | None) -> Iterator[tuple[str, bool]]:
-    """The name, and whether it is this machine's own. Unnamed watches on one machine are numbered."""
-    host = re.sub(r"[^A-Za-z0-9._-]", "-", socket.gethostname())[:50]
-    for number in count(1):
-        name = given or (host if number == 1 else f"{host}-{number}")
-        (path := folder / f"{name}.lock").touch(0o600)
-        with path.open() as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if given:
-                    raise InputError(f"a watch named {name} is already running on this workspace") from None
-                continue
-            yield name, not given and number == 1
-            return
-
-
-@contextmanager
-def stopping_on_signals() -> Iterator[Event]:
-    stopping = Event()
-    signals = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-    previous = {number: signal.getsignal(number) for number in signals}
-    for number in signals:
-        if previous[number] != signal.SIG_IGN or number == signal.SIGINT:  # nohup ignores SIGHUP on purpose.
-            signal.signal(number, lambda *_: stopping.set())
+def obeying_signals(operator: Operator) -> Iterator[None]:
+    numbers = (signal.SIGTERM, signal.SIGINT)
+    previous = {number: signal.signal(number, lambda *_: operator.stopping.set()) for number in numbers}
     try:
-        yield stopping
+        with handling_hangup(lambda: setattr(operator, "wants_reload", True), operator.stopping.set):
+            yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
@@ -64,57 +38,71 @@ def stopping_on_signals() -> Iterator[Event]:
 
 def _warm_up(detector: Detector) -> None:
     """Loads, or the first time compiles, the code that only an attack reaches. A real one must not wait."""
-    run(Pipeline(detector, (reading := Reading()).sensors), read_inputs(demo_captures()[1:], reading))
+    sensors = (reading := Reading()).sensors
+    batches = list(read_inputs(demo_captures()[1:], reading))
+    for learning in (True, False):
+        run(Pipeline(detector, sensors, learning=learning), batches)
+    compile_ahead()
 
 
-def _senders(settings: Settings, name: str) -> Iterator[Sender]:
-    if settings.syslog:
-        yield SyslogSender(settings.syslog, name)
-    if settings.webhook:
-        yield WebhookSender(settings.webhook, name)
+def _open_workspace(location: Location, note: Callable[[str], None]) -> Workspace | None:
+    """None if its server is away, which is no reason to leave the network unwatched."""
+    try:
+        workspace = Workspace(location)
+    except UnavailableError as error:
+        if location.file:
+            raise
+        note(str(error))
+        return None
+    note(f"Workspace {workspace.name}; model {workspace.models.active_version()}")
+    return workspace
 
 
-def _open_post(
-    stack: ExitStack, workspace: Workspace, folder: Path, settings: Settings, audience: Audience
-) -> Post:
-    name, is_host = stack.enter_context(_claim_name(folder, settings.name))
-    spool = Spool(folder / f"{name}.sqlite", audience.note)
-    stack.callback(spool.close)
-    keeper = Keeper(workspace, spool, settings, audience.note)
-    keeper.start()
-    stack.callback(keeper.stop)
-    couriers = [Courier(sender, spool, audience.note) for sender in _senders(settings, name)]
-    for courier in couriers:
-        stack.callback(courier.stop)
-    alone = is_host and workspace.database.location.file is not None
-    return Post(name, "" if alone else f"{name}/", keeper, couriers, audience)
+OpenSource = Callable[[str, Reading, Inlet, Settings, Home], Source]
 
 
-def run_watch(
-    names: Sequence[str], workspace: Workspace, settings: Settings, audience: Audience, stopping: Event
-) -> WatchHealth:
-    """Watches until the sources end or `stopping` is set, and returns the last account of it."""
-    folder = make_private_folder(workspace.folder / "watches")
-    inlet = Inlet(stopping)
-    sensors: list[str] = []
-    sources: list[Source] = []
+@contextmanager
+def assembled(
+    names: Sequence[str], location: Location, operator: Operator, open_source: OpenSource = open_source
+) -> Iterator[Watch]:
+    settings, note, names = operator.load_settings(), operator.note, list(dict.fromkeys(names))
     with ExitStack() as stack:
-        stack.callback(stopping.set)
-        for name in dict.fromkeys(names):
-            reading = Reading(sampling=settings.sampling, live=True, on_note=audience.note, sensors=sensors)
-            sources.append(open_source(name, reading, inlet, settings.exporters, folder))
+        stack.callback(operator.stopping.set)
+        if workspace := _open_workspace(location, note):
+            stack.callback(workspace.close)
+        home = Home(location, names, settings, note)
+        stack.callback(home.close)
+        senders = make_senders(settings, home.name)
+        inlet, sensors, sources = Inlet(operator.stopping), list[str](), list[Source]()
+        for name in names:
+            reading = Reading(sampling=settings.sampling, live=True, on_note=note, sensors=sensors)
+            sources.append(open_source(name, reading, inlet, settings, home))
             stack.callback(sources[-1].close)
-        post = _open_post(stack, workspace, folder, settings, audience)
-        _warm_up(post.keeper.knowledge.detector)
-        watch = Watch(sources, post, settings.silent_after_seconds)
+        recorder = Recorder(workspace, home, settings, sensors, note)
+        stack.callback(recorder.stop)
+        channels = Channels(home.spool, note)
+        stack.callback(channels.stop)
+        channels.use(senders)
+        watch = Watch(sources, home, recorder, channels, operator)
         if settings.metrics:
             from firstseen.service.metrics import serve_metrics
-            from firstseen.service.token import find_token
+            from firstseen.service.token import given_token
 
-            server = serve_metrics(settings.metrics.listen, find_token(workspace), lambda: watch.health)
+            server = serve_metrics(
+                settings.metrics.listen,
+                lambda: given_token() or recorder.knowledge.token,
+                lambda: watch.health,
+            )
             stack.callback(server.server_close)
             stack.callback(server.shutdown)
-        watched = ", ".join(source.name for source in sources)
-        audience.note(f"{post.name} is watching {watched}")
+        yield watch
+
+
+def run_watch(names: Sequence[str], location: Location, operator: Operator) -> WatchHealth:
+    """Watches until the sources end or the operator stops it, and returns the last account of it."""
+    with assembled(names, location, operator) as watch:
+        _warm_up(watch.detector)
+        watched = ", ".join(source.name for source in watch.health.sources)
+        operator.note(f"{watch.health.name} is watching {watched}")
         watch.run()
     return watch.health

@@ -1,6 +1,6 @@
 """What a watch tells people: an incident opened, changed, went stale or closed; a sensor fell silent."""
 
-from collections.abc import Collection, Iterator
+import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -8,15 +8,23 @@ from typing import Any, Literal
 from firstseen.incidents.incident import Incident
 from firstseen.outputs.eve import eve_alert, eve_event, eve_time
 
-MATERIAL_GROWTH = 2
-"""A peak rate this many times the last one told is news."""
+Reason = Literal["over", "benign"]
+_REASON_WORDS = {"over": "the attack is over", "benign": "it was called benign"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Stamped:
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    alert_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """The same on every channel, and at every try."""
 
 
 @dataclass(frozen=True)
-class IncidentEvent:
+class IncidentEvent(_Stamped):
     kind: Literal["opened", "changed", "stale", "closed"]
     incident: Incident
-    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    reason: Reason | None = None
+    """Why it closed."""
 
     @property
     def subject(self) -> str:
@@ -27,25 +35,33 @@ class IncidentEvent:
         return self.incident.severity
 
     @property
+    def network(self) -> str | None:
+        return self.incident.network
+
+    @property
     def message(self) -> str:
         incident = self.incident
+        what = f"{self.kind} ({_REASON_WORDS[self.reason]})" if self.reason else self.kind
+        target = f"{incident.target} ({incident.network})" if incident.network else incident.target
         rate = f"{incident.peak_pps:,.0f} packets/s at peak from {incident.sources:,} sources"
-        return f"Incident {incident.id} {self.kind}: {incident.attack} on {incident.target}, {rate}"
+        return f"Incident {incident.id} {what}: {incident.attack} on {target}, {rate}"
 
     def fields(self) -> dict[str, Any]:
-        return {"event": self.kind} | self.incident.summary()
+        return (
+            {"event": self.kind} | self.incident.summary() | ({"reason": self.reason} if self.reason else {})
+        )
 
     def eve(self) -> dict[str, Any]:
         return eve_event(self.incident) | {"timestamp": eve_time(self.time), "firstseen": self.fields()}
 
 
 @dataclass(frozen=True)
-class SensorEvent:
-    kind: Literal["sensor-silent", "sensor-back"]
+class SensorEvent(_Stamped):
+    kind: Literal["sensor-silent", "sensor-back", "test"]
     subject: str
     message: str
     severity: str = "medium"
-    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    network: None = None
 
     def fields(self) -> dict[str, Any]:
         return {"event": self.kind, "sensor": self.subject, "severity": self.severity}
@@ -61,43 +77,3 @@ class SensorEvent:
 
 
 Event = IncidentEvent | SensorEvent
-
-
-def _character(incident: Incident) -> tuple[object, ...]:
-    return incident.attack, incident.target, incident.severity, len(incident.vectors)
-
-
-@dataclass(frozen=True)
-class _Told:
-    character: tuple[object, ...]
-    peak_pps: float
-    stale: bool
-
-
-class News:
-    """Remembers what was last said of each open incident, so that only material changes are said again."""
-
-    def __init__(self) -> None:
-        self._told: dict[str, _Told] = {}
-
-    def of_open(self, incidents: list[Incident], silent: Collection[str]) -> Iterator[IncidentEvent]:
-        for incident in incidents:
-            now = _Told(_character(incident), incident.peak_pps, all(s in silent for s in incident.sensors))
-            told = self._told.get(incident.id)
-            if told is None:
-                yield IncidentEvent("opened", incident)
-            elif now.stale and not told.stale:
-                yield IncidentEvent("stale", incident)
-            elif (now.character, now.stale) != (told.character, told.stale) or (
-                now.peak_pps > MATERIAL_GROWTH * told.peak_pps
-            ):
-                yield IncidentEvent("changed", incident)
-            else:
-                continue
-            self._told[incident.id] = now
-
-    def of_closed(self, incidents: list[Incident]) -> Iterator[IncidentEvent]:
-        for incident in incidents:
-            if self._told.pop(incident.id, None) is None:
-                yield IncidentEvent("opened", incident)
-            yield IncidentEvent("closed", incident)

@@ -69,6 +69,8 @@ class WatchHealth(BaseModel):
     open_incidents: list[str]
     stale_incidents: list[str]
     open_by_network: dict[str, int] = {}
+    load_by_network: dict[str, tuple[float, float]] = {}
+    """The packets/s and bits/s that the busiest named networks receive."""
 
     def state(self, now: int) -> Literal["running", "stopped", "lost"]:
         if not self.running:

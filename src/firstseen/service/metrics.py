@@ -23,6 +23,9 @@ _HELP = {
     "model_version": "The traffic model in use. 0 is the built-in one.",
     "open_incidents": "Incidents that may still grow.",
     "stale_incidents": "Open incidents whose sensors are silent.",
+    "network_open_incidents": "Open incidents in a named network.",
+    "network_packets_per_second": "What a named network receives, at the sensor that sees most.",
+    "network_bits_per_second": "What a named network receives, at the sensor that sees most.",
     "judged_rows_total": "Cohorts that the model judged.",
     "unknown_rows_total": "Cohorts that the model called unknown.",
     "read_total": "Packets, rows or records that a source read.",
@@ -33,6 +36,7 @@ _HELP = {
     "bytes_total": "IP bytes that a sensor saw, scaled by its sampling.",
     "sequence_gaps_total": "Jumps in an exporter's sequence numbers.",
     "last_record_age_seconds": "Time since a sensor was last heard from.",
+    "clock_offset_seconds": "How far a sensor's newest record was ahead of the watch's clock.",
     "sensor_silent": "Whether a sensor has fallen silent.",
     "queue_waiting": "Alerts or incidents that wait on disk.",
     "queue_sent_total": "Alerts or incidents delivered.",
@@ -47,6 +51,11 @@ def _samples(watch: WatchHealth, now: int) -> Iterator[Sample]:
     yield "model_version", {}, watch.model_version
     yield "open_incidents", {}, len(watch.open_incidents)
     yield "stale_incidents", {}, len(watch.stale(now))
+    for network in sorted({*watch.open_by_network, *watch.load_by_network}):
+        pps, bps = watch.load_by_network.get(network, (0, 0))
+        yield "network_open_incidents", {"network": network}, watch.open_by_network.get(network, 0)
+        yield "network_packets_per_second", {"network": network}, pps
+        yield "network_bits_per_second", {"network": network}, bps
     yield "judged_rows_total", {}, watch.judged
     yield "unknown_rows_total", {}, watch.unknown
     for source in watch.sources:
@@ -60,6 +69,7 @@ def _samples(watch: WatchHealth, now: int) -> Iterator[Sample]:
         for name in ("records", "packets", "bytes", "sequence_gaps"):
             yield f"{name}_total", labels, getattr(sensor, name)
         yield "last_record_age_seconds", labels, (now - sensor.last_record) / SECOND
+        yield "clock_offset_seconds", labels, sensor.clock_offset_seconds
         yield "sensor_silent", labels, sensor.silent
     for queue in watch.queues:
         yield "queue_waiting", {"queue": queue.name}, queue.waiting
@@ -90,14 +100,16 @@ def metrics_text(watches: list[WatchHealth]) -> bytes:
     return generate_latest(_Collector(watches))
 
 
-def serve_metrics(listen: str, token: str, health: Callable[[], WatchHealth]) -> ThreadingHTTPServer:
+def serve_metrics(
+    listen: str, token: Callable[[], str], health: Callable[[], WatchHealth]
+) -> ThreadingHTTPServer:
     """A watch's own metrics, which stay up while the database and the console are away."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
-            if not bears_token(self.headers.get("Authorization"), token):
+            if not bears_token(self.headers.get("Authorization"), token()):
                 return self.send_error(401, "Send the token as Authorization: Bearer TOKEN")
             self.send_response(200)
             self.send_header("Content-Type", CONTENT_TYPE)

@@ -8,8 +8,16 @@ from firstseen.app.workspace import Workspace
 VARIABLE = "FIRSTSEEN_TOKEN"
 
 
+def given_token() -> str:
+    return os.environ.get(VARIABLE, "").strip()
+
+
+def stored_token(workspace: Workspace) -> str:
+    return workspace.database.setting("token", secrets.token_urlsafe)
+
+
 def find_token(workspace: Workspace) -> str:
-    return os.environ.get(VARIABLE, "").strip() or workspace.database.setting("token", secrets.token_urlsafe)
+    return given_token() or stored_token(workspace)
 
 
 def same_secret(offered: str, secret: str) -> bool:

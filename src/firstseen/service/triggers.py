@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
@@ -25,12 +26,15 @@ DRIFT_MEMORY = 0.9
 MIN_PAUSE_SECONDS, RETRY_SECONDS = 60, 5
 PROVISIONAL = "provisional"
 
+Job = Callable[..., None]
+"""Takes a workspace, and a `note` function."""
+
 
 class Trigger:
     """The paper's third trigger, a loss of accuracy, needs labels. A rising unknown share stands in."""
 
     def __init__(self, settings: Triggers, now_seconds: float) -> None:
-        self._settings = settings
+        self.settings = settings
         self._ran_at, self._unknown_then = now_seconds, 0
         self._stretch_began = (0, 0)
         self._usual_share = 0.0
@@ -40,13 +44,13 @@ class Trigger:
         """Why discovery is due, given the watch's running totals of rows."""
         if (rows := judged - self._stretch_began[0]) >= DRIFT_ROWS:
             share = (unknown - self._stretch_began[1]) / rows
-            if share >= self._usual_share + self._settings.unknown_share_rise:
+            if share >= self._usual_share + self.settings.unknown_share_rise:
                 self._drift = f"the unknown share rose from {self._usual_share:.0%} to {share:.0%}"
             self._usual_share += (1 - DRIFT_MEMORY) * (share - self._usual_share)
             self._stretch_began = (judged, unknown)
-        if unknown - self._unknown_then >= self._settings.unknown_rows:
+        if unknown - self._unknown_then >= self.settings.unknown_rows:
             return f"{unknown - self._unknown_then:,} new unknown rows"
-        on_time = now_seconds >= self._ran_at + 60 * self._settings.every_minutes
+        on_time = now_seconds >= self._ran_at + 60 * self.settings.every_minutes
         return self._drift or ("it is time" if on_time else None)
 
     def reset(self, now_seconds: float, unknown: int) -> None:
@@ -68,12 +72,17 @@ def discover_and_learn(workspace: Workspace, learn_attacks: bool, note: Callable
             note(f"candidate {candidate.id} waits for an analyst: {error}")
 
 
-def _work(location: Location, learn_attacks: bool, notes: Connection) -> None:
+def _move_lessons(workspace: Workspace, note: Callable[[str], None]) -> None:
+    workspace.move_lessons(note=note)
+
+
+def _work(location: Location, job: Job, notes: Connection) -> None:
     os.nice(10)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
         with Workspace(location) as workspace:
-            discover_and_learn(workspace, learn_attacks, notes.send)
+            job(workspace, note=notes.send)
     except FirstseenError as error:
         notes.send(f"discovery failed: {error}")
 
@@ -81,30 +90,42 @@ def _work(location: Location, learn_attacks: bool, notes: Connection) -> None:
 class BackgroundDiscovery:
     """Runs in a process of its own, which takes its memory with it and never holds up detection."""
 
-    def __init__(self, workspace: Workspace, settings: Triggers, note: Callable[[str], None]) -> None:
-        self._workspace, self._settings, self._note = workspace, settings, note
+    def __init__(self, location: Location, settings: Triggers, note: Callable[[str], None]) -> None:
+        self._location, self._note = location, note
         self._trigger = Trigger(settings, time.monotonic())
         self._process: BaseProcess | None = None
         self._notes, self._child_notes = multiprocessing.Pipe(duplex=False)
         self._next_try = 0.0
 
-    def poll(self, judged: int, unknown: int) -> None:
+    def use(self, settings: Triggers) -> None:
+        self._trigger.settings = settings
+
+    def move_lessons_if_due(self, workspace: Workspace) -> None:
+        if workspace.models.should_move():
+            self._start(_move_lessons)
+
+    def poll(self, workspace: Workspace, judged: int, unknown: int) -> None:
         while self._notes.poll():
             self._note(self._notes.recv())
-        now = time.monotonic()
+        now, settings = time.monotonic(), self._trigger.settings
         reason = self._trigger.reason(now, judged, unknown)
         if not reason or now < self._next_try or (self._process and self._process.is_alive()):
             return
         self._next_try = now + RETRY_SECONDS
-        pause = min(MIN_PAUSE_SECONDS, 60 * self._settings.every_minutes)
-        if WatchStore(self._workspace.database).claim_discovery(wall_time() - int(pause * SECOND)):
+        pause = min(MIN_PAUSE_SECONDS, 60 * settings.every_minutes)
+        if WatchStore(workspace.database).claim_discovery(wall_time() - int(pause * SECOND)):
             self._trigger.reset(now, unknown)
             self._note(f"looking for new kinds: {reason}")
-            job = (self._workspace.database.location, self._settings.learn_attacks, self._child_notes)
-            self._process = multiprocessing.get_context("spawn").Process(target=_work, args=job, daemon=True)
-            self._process.start()
+            self._start(partial(discover_and_learn, learn_attacks=settings.learn_attacks))
 
     def stop(self) -> None:
         if self._process:
             self._process.kill()
             self._process.join()
+
+    def _start(self, job: Job) -> None:
+        arguments = (self._location, job, self._child_notes)
+        self._process = multiprocessing.get_context("spawn").Process(
+            target=_work, args=arguments, daemon=True
+        )
+        self._process.start()

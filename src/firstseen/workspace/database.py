@@ -57,8 +57,19 @@ def _file_engine(location: Location, file: Path) -> Engine:
     return engine
 
 
+def _client_certificate() -> dict[str, str]:
+    """If libpq may not look for one in the home folder, as under systemd's ProtectHome, it gives up TLS."""
+    try:
+        os.stat(os.path.expanduser("~/.postgresql/postgresql.crt"))  # noqa: PTH111, PTH116
+    except PermissionError:
+        return {} if "PGSSLCERT" in os.environ else {"sslcert": f"{os.devnull}/none"}
+    except OSError:
+        pass
+    return {}
+
+
 def _server_engine(location: Location) -> Engine:
-    url = location.url.update_query_dict(_SERVER_DEFAULTS | dict(location.url.query))
+    url = location.url.update_query_dict(_SERVER_DEFAULTS | _client_certificate() | dict(location.url.query))
     try:
         return create_engine(url, pool_pre_ping=True, max_overflow=-1)
     except ImportError:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from firstseen.errors import InputError
 from firstseen.incidents.incident import Incident, Vector
 from firstseen.incidents.match import Match
-from firstseen.workspace.packing import pack, unpack
+from firstseen.workspace.packing import DAMAGE, pack, unpack
 
 _VECTOR_ARRAYS = ("sample", "windows")
 
@@ -21,7 +22,7 @@ def vector_key(vector: Any) -> str:
 
 
 def pack_incident(incident: Incident) -> bytes:
-    arrays = {"bystanders": incident.bystanders, "rates": incident.rates}
+    arrays = {"bystanders": incident.bystanders, "rates": incident.rates, "senders": incident.sender_sketch}
     vectors = []
     for number, vector in enumerate(incident.vectors):
         plain = dict(vars(vector))
@@ -33,7 +34,21 @@ def pack_incident(incident: Incident) -> bytes:
     return pack(arrays | {"described": np.frombuffer(text.encode(), np.uint8)})
 
 
+class DamagedEvidenceError(InputError):
+    pass
+
+
 def unpack_incident(packed: bytes) -> Incident:
+    try:
+        return _unpacked(packed)
+    except DAMAGE:
+        raise DamagedEvidenceError(
+            "the stored evidence of this incident is damaged; its summary is still listed, and scanning its "
+            "traffic again or restoring the workspace from a backup brings the rest back"
+        ) from None
+
+
+def _unpacked(packed: bytes) -> Incident:
     arrays = unpack(packed)
     described = json.loads(arrays["described"].tobytes())
     summary = described["summary"]
@@ -44,6 +59,8 @@ def unpack_incident(packed: bytes) -> Incident:
         Vector(**plain | {name: arrays[f"{name}{number}"] for name in _VECTOR_ARRAYS})
         for number, plain in enumerate(described["vectors"])
     ]
+    if "senders" in arrays:
+        values["sender_sketch"] = arrays["senders"]
     return Incident(**values, bystanders=arrays["bystanders"], rates=arrays["rates"])
 
 

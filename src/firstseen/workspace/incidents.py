@@ -1,6 +1,6 @@
 """Stored incidents: looking them up, paging through them, and letting old ones go."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import MISSING, dataclass, fields, replace
 from datetime import datetime
 from ipaddress import ip_network
@@ -23,8 +23,10 @@ Summary = dict[str, Any]
 
 _LATER_FIELDS = {item.name: item.default for item in fields(Incident) if item.default is not MISSING}
 """An incident that an earlier release stored lacks these."""
-_SUMMARIES = select(incidents.c["attack", "judged", "open", "benign"], incident_details.c.summary).join(
-    incident_details
+_SUMMARIES = (
+    select(incident_details.c.summary, incidents.c["attack", "judged", "open", "benign"])
+    .select_from(incidents)
+    .join(incident_details)
 )
 _NEWEST_FIRST = (incidents.c.start.desc(), incidents.c.id.desc())
 
@@ -77,19 +79,14 @@ def _level(severity: str) -> int:
 _ALL = IncidentFilter()
 
 
-def _reasons(row: Row) -> list[str]:
-    taught = [f"it was judged {row.judged}, and later taught as {row.attack}"] * (row.attack != row.judged)
-    return [*row.summary["reasons"], *taught]
-
-
 def _summary(row: Row) -> Summary:
-    missing = {name: value for name, value in _LATER_FIELDS.items() if name not in row.summary}
-    return (row.summary | missing) | {
-        "attack": row.attack,
-        "open": row.open,
-        "reasons": _reasons(row),
-        "benign": row.benign,
-    }
+    summary, attack, judged, is_open, benign = row[:5]  # It is freshly parsed, so it may be changed in place.
+    for name, default in _LATER_FIELDS.items():
+        summary.setdefault(name, default)
+    if attack != judged:
+        summary["reasons"].append(f"it was judged {judged}, and later taught as {attack}")
+    summary.update(attack=attack, open=is_open, benign=benign)
+    return summary
 
 
 class IncidentStore:
@@ -119,7 +116,9 @@ class IncidentStore:
 
     def get(self, id: str) -> Incident:
         row = self._row(id, incident_details.c.evidence)
-        return replace(unpack_incident(row.evidence), attack=row.attack, open=row.open, reasons=_reasons(row))
+        return replace(
+            unpack_incident(row.evidence), attack=row.attack, open=row.open, reasons=_summary(row)["reasons"]
+        )
 
     def summary(self, id: str) -> Summary:
         return _summary(self._row(id))
@@ -135,7 +134,7 @@ class IncidentStore:
         ids = select(incidents.c.id).where(*conditions).order_by(*_NEWEST_FIRST).limit(limit).offset(offset)
         with self._database.read() as connection:
             query = _SUMMARIES.where(incidents.c.id.in_(ids.correlate(None))).order_by(*_NEWEST_FIRST)
-            return [_summary(row) for row in connection.execute(query)]
+            return [_summary(row) for row in connection.execute(query).all()]
 
     def each(self, where: IncidentFilter = _ALL) -> Iterator[Summary]:
         """Newest first. It holds no lock while the caller works."""
@@ -149,13 +148,16 @@ class IncidentStore:
             query = select(func.count()).select_from(incidents).where(*where.conditions())
             return connection.execute(query).scalar_one()
 
-    def close_open(self, sensors: Sequence[str]) -> None:
-        """Ends what these sensors left open when they last stopped."""
+    def close_open(self, sensors: Sequence[str], resumed: Collection[str] = ()) -> None:
+        """Ends what these sensors left open when they last stopped, but for the resumed ids."""
         query = select(incidents.c.id, incident_details.c.sightings).join(incident_details)
         with self._database.write("incidents") as connection:
             for id, stored in connection.execute(query.where(incidents.c.open)).all():
                 seen = [Sighting(*values) for values in stored]
-                seen = [it._replace(open=it.open and set(sensors).isdisjoint(it.sensors)) for it in seen]
+                seen = [
+                    it._replace(open=it.open and (it.id in resumed or set(sensors).isdisjoint(it.sensors)))
+                    for it in seen
+                ]
                 connection.execute(incident_details.update().filter_by(id=id).values(sightings=seen))
                 connection.execute(
                     incidents.update().filter_by(id=id).values(open=any(it.open for it in seen))

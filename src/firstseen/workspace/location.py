@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from firstseen.errors import InputError
 
 _FILE_NAME = "workspace.sqlite"
 _URL_FORM = "write it as postgresql://USER:PASSWORD@HOST/DATABASE, with @ in a password as %40"
+_LIKE_A_URL = re.compile(r"..:/|password=|^postgres[\w+]*:|^postgres[\w+]*//|:.*@", re.IGNORECASE)
+"""Also one that lacks its scheme or a slash, which must not become a folder named with the password."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ def locate(given: str | Path | Location | None = None) -> Location:
     if isinstance(given, Location):
         return given
     text = str(given or os.environ.get("FIRSTSEEN_WORKSPACE", ""))
-    if ":/" in text[2:] or "password=" in text:
+    if _LIKE_A_URL.search(text):
         return _server(text)
     folder = Path(text).expanduser().absolute() if text else user_data_path("firstseen")
     url = URL.create("sqlite", database=str(folder / _FILE_NAME))

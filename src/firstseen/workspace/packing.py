@@ -2,15 +2,20 @@
 
 import hashlib
 import io
+import zlib
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from time import time_ns
+from zipfile import BadZipFile
 
 import numpy as np
 
 from firstseen.cohorts.schema import current_windows
 
 Arrays = dict[str, np.ndarray]
+
+DAMAGE = (ValueError, LookupError, TypeError, EOFError, OSError, NotImplementedError, BadZipFile, zlib.error)
+"""What reading damaged bytes may raise."""
 
 
 def pack(arrays: Mapping[str, np.ndarray]) -> bytes:

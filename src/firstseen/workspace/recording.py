@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from ipaddress import ip_network
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, Text, bindparam, select
 
 from firstseen.flows.addresses import MAPPED_IPV4, Network
 from firstseen.flows.schema import SECOND
 from firstseen.incidents.incident import SEVERITIES, Incident
 from firstseen.rows import UNKNOWN
 from firstseen.workspace.database import Database
-from firstseen.workspace.evidence import pack_incident, unpack_incident, vector_key
+from firstseen.workspace.evidence import DamagedEvidenceError, pack_incident, unpack_incident, vector_key
 from firstseen.workspace.packing import key_of, to_microseconds
 from firstseen.workspace.sightings import Sighting, add_sighting, join
 from firstseen.workspace.tables import exceptions, incident_aliases, incident_details, incidents, lessons
@@ -29,6 +29,18 @@ _NEARBY = (
     .where(incidents.c.end >= bindparam("since"), incidents.c.start <= bindparam("until"))
     .order_by(incidents.c.start)
 )
+_OPEN_UNDER_ID = (
+    select(incidents, incident_details)
+    .join(incident_details)
+    .where(incidents.c.open)
+    .where(
+        incidents.c.id.in_(
+            select(incident_aliases.c.id)
+            .filter_by(alias=bindparam("id"))
+            .union_all(select(bindparam("id", type_=Text)))
+        )
+    )
+)
 _TAKEN = select(incidents.c.id).where(incidents.c.id == bindparam("id"))
 
 
@@ -40,25 +52,36 @@ def address_range(network: Network) -> tuple[bytes, bytes]:
 
 def record_incidents(database: Database, unknown: UnknownStore, found: Sequence[Incident]) -> list[str]:
     """Returns the stored ids. Incidents that are reported together are distinct, and stay so."""
-    ids: dict[str, None] = {}
+    ids: list[str] = []
+    used: set[str] = set()
     reported = {incident.id for incident in found}
     for first in range(0, len(found), _PER_TRANSACTION):
         with database.write("incidents") as connection:
             recorded = []
             for incident in found[first : first + _PER_TRANSACTION]:
-                free = [row for row in _nearby(connection, incident) if row.id not in ids]
-                stored = _same_attack(free, incident, reported)
+                free = [row for row in _nearby(connection, incident) if row.id not in used]
+                stored = _continued(connection, incident) or _same_attack(free, incident, reported)
                 recorded.append(
                     _update(connection, stored, incident) if stored else _add(connection, incident)
                 )
-                ids[recorded[-1].id] = None
+                ids.append(recorded[-1].id)
+                used.add(recorded[-1].id)
             unknown.put(TRAFFIC, [batch for incident in recorded for batch in traffic_batches(incident)])
-    return list(ids)
+    return ids
 
 
 def _nearby(connection: Connection, incident: Incident) -> Sequence[Row]:
     since, until = to_microseconds(incident.start) - MAX_PAUSE, to_microseconds(incident.end) + MAX_PAUSE
     return connection.execute(_NEARBY, {"target": incident.target, "since": since, "until": until}).all()
+
+
+def _continued(connection: Connection, incident: Incident) -> Row | None:
+    """The stored incident that a watch is still reporting on, even if its target has grown since."""
+    new = Sighting.of(incident)
+    rows = connection.execute(_OPEN_UNDER_ID, {"id": incident.id})
+    return next(
+        (row for row in rows.all() if any(new.continues(Sighting(*it)) for it in row.sightings)), None
+    )
 
 
 def _same_attack(nearby: Sequence[Row], incident: Incident, reported: set[str]) -> Row | None:
@@ -123,10 +146,12 @@ def _is_excused(connection: Connection, incident: Incident) -> bool:
 
 def _update(connection: Connection, stored: Row, new: Incident) -> Incident:
     sightings = add_sighting([Sighting(*values) for values in stored.sightings], Sighting.of(new))
-    if sightings == [Sighting.of(new)]:
-        incident = replace(new, id=stored.id)
-    else:
-        incident = join(unpack_incident(stored.evidence), new, sightings)
+    incident = replace(new, id=stored.id)
+    if sightings != [Sighting.of(new)]:
+        try:
+            incident = join(unpack_incident(stored.evidence), new, sightings)
+        except DamagedEvidenceError:
+            sightings = [Sighting.of(new)]
     columns = _columns(incident) | {"benign": stored.benign and _is_excused(connection, incident)}
     if stored.lesson is not None:
         taught = connection.scalar(select(lessons.c.name).filter_by(id=stored.lesson))

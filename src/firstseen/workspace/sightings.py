@@ -3,13 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import reduce
+from ipaddress import ip_network
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from firstseen.cohorts.sketches import distinct_count
+from firstseen.flows.schema import join_records
 from firstseen.incidents.incident import SEVERITIES, Incident, to_datetime
-from firstseen.incidents.totals import MAX_CHART_POINTS
+from firstseen.incidents.totals import MAX_CHART_POINTS, times_seen
+from firstseen.mitigation.matches import with_filter
 from firstseen.rows import UNKNOWN
+from firstseen.workspace.evidence import vector_key
 from firstseen.workspace.packing import to_microseconds
 
 
@@ -34,17 +40,16 @@ class Sighting(NamedTuple):
         return set(other.sensors) <= set(self.sensors) and self.start <= other.start and other.end <= self.end
 
     def continues(self, other: "Sighting") -> bool:
-        return other.open and self.id == other.id and set(other.sensors) <= set(self.sensors)
+        return other.open and self.id == other.id and not set(other.sensors).isdisjoint(self.sensors)
 
 
 def add_sighting(earlier: Sequence[Sighting], new: Sighting) -> list[Sighting]:
-    kept = [old for old in earlier if not (new.covers(old) or (new.continues(old) and new.end >= old.end))]
-    if any(old.covers(new) for old in kept):
-        return [old._replace(open=new.open) if new.continues(old) else old for old in kept]
-    return [*kept, new]
+    """A watch's later word on an open incident replaces its earlier one, since late records correct it."""
+    kept = [old for old in earlier if not (new.covers(old) or new.continues(old))]
+    return kept if any(old.covers(new) for old in kept) else [*kept, new]
 
 
-def _totals(sightings: Sequence[Sighting]) -> dict[str, int]:
+def _totals(sightings: Sequence[Sighting]) -> dict[str, Any]:
     """Counts add up over time. Sensors may see the same packets, so the one that saw most stands for all."""
     totals: dict[tuple[str, ...], np.ndarray] = defaultdict(lambda: np.zeros(3))
     counted_until: dict[tuple[str, ...], int] = {}
@@ -65,26 +70,84 @@ def _joined_rates(main: np.ndarray, other: np.ndarray) -> np.ndarray:
     return rates[np.linspace(0, len(rates) - 1, min(len(rates), MAX_CHART_POINTS)).astype(int)]
 
 
-def join(stored: Incident, new: Incident, sightings: Sequence[Sighting]) -> Incident:
-    """The largest sighting describes the attack, and all of them give its extent."""
-    new_leads = new.packets >= max(it.packets for it in sightings) or stored.attack == UNKNOWN != new.attack
-    main, other = (new, stored) if new_leads else (stored, new)
-    sensors = sorted({*stored.sensors, *new.sensors})
-    totals = _totals(sightings)
+def _senders(one: Incident, other: Incident) -> dict[str, Any]:
+    larger = max(one.sources, other.sources)
+    if not (len(one.sender_sketch) and len(other.sender_sketch)):  # An earlier release stored no sketch.
+        return {"sources": larger}
+    sketch = np.maximum(one.sender_sketch, other.sender_sketch)
+    # A report's own count may be exact, so the sketches only say how many senders the two have in common.
+    counts = [distinct_count(it) for it in (one.sender_sketch, other.sender_sketch, sketch)]
+    added = (counts[2] - max(counts[:2])) / max(min(counts[:2]), 1) * min(one.sources, other.sources)
+    return {"sources": min(larger + round(added), one.sources + other.sources), "sender_sketch": sketch}
+
+
+def _combine(main: Incident, other: Incident, sightings: Sequence[Sighting]) -> Incident:
+    """The main report describes the attack, and all the sightings give its extent."""
+    sensors = sorted({*main.sensors, *other.sensors})
     return replace(
         main,
-        id=stored.id,
         start=to_datetime(min(it.start for it in sightings)),
         end=to_datetime(max(it.end for it in sightings)),
         open=any(it.open for it in sightings),
-        flows=totals["flows"],
-        packets=totals["packets"],
-        bytes=totals["bytes"],
-        peak_pps=max(stored.peak_pps, new.peak_pps),
-        peak_bps=max(stored.peak_bps, new.peak_bps),
-        sources=max(stored.sources, new.sources),
-        severity=max(stored.severity, new.severity, key=SEVERITIES.index),
+        peak_pps=max(main.peak_pps, other.peak_pps),
+        peak_bps=max(main.peak_bps, other.peak_bps),
+        severity=max(main.severity, other.severity, key=SEVERITIES.index),
         sensors=sensors,
-        sensor_pps={name: max(it.sensor_pps.get(name, 0) for it in (stored, new)) for name in sensors},
+        sensor_pps={name: max(it.sensor_pps.get(name, 0) for it in (main, other)) for name in sensors},
         rates=_joined_rates(main.rates, other.rates),
+        **_totals(sightings) | _senders(main, other),
+    )
+
+
+def join(stored: Incident, new: Incident, sightings: Sequence[Sighting]) -> Incident:
+    """The largest sighting describes the attack."""
+    new_leads = new.packets >= max(it.packets for it in sightings) or stored.attack == UNKNOWN != new.attack
+    main, other = (new, stored) if new_leads else (stored, new)
+    return replace(_combine(main, other, sightings), id=stored.id)
+
+
+def join_in_turn(reports: Sequence[Incident]) -> Incident:
+    """Reports of stretches of one attack. The last describes it, so that its rules are current."""
+    sightings = [Sighting.of(report)._replace(sensors=[]) for report in reports]
+    return reduce(lambda earlier, later: _combine(later, earlier, sightings), reports)
+
+
+def join_sensors(reports: Sequence[Incident]) -> Incident:
+    """Reports from sensors that may each have seen all of the attack, or a part."""
+    if len(reports) == 1:
+        return reports[0]
+    ranked = sorted(reports, key=lambda it: (ip_network(it.target).num_addresses, it.packets), reverse=True)
+    sightings = [Sighting.of(report)._replace(sensors=[str(number)]) for number, report in enumerate(ranked)]
+    joined = reduce(lambda main, other: _combine(main, other, sightings), ranked)
+    # Of each vector the first report's is kept, and a vector that only another sensor saw needs a rule too.
+    vectors = {vector_key(vector): vector for report in ranked[::-1] for vector in report.vectors}
+    if len(vectors) > len(set(map(vector_key, joined.vectors))):
+        own = set(map(vector_key, joined.vectors))
+        more = [vector for key, vector in vectors.items() if key not in own]
+        joined = with_filter(replace(joined, vectors=joined.vectors + more))
+    return _with_parts_added(joined, reports)
+
+
+def _with_parts_added(joined: Incident, reports: Sequence[Incident]) -> Incident:
+    samples = [join_records([vector.sample for vector in report.vectors]) for report in reports]
+    if not all(map(len, samples)):
+        return joined
+    shared = times_seen(samples)
+    if sum(report.packets for report in reports) / shared <= joined.packets:
+        return joined
+    parts = np.concatenate([report.rates for report in reports])
+    seconds, which = np.unique(parts[:, 0], return_inverse=True)
+    sums = [np.bincount(which, parts[:, column]) / shared for column in (1, 2)]
+    totals: dict[str, Any] = {
+        name: max(round(sum(getattr(report, name) for report in reports) / shared), getattr(joined, name))
+        for name in ("flows", "packets", "bytes")
+    }
+    # A long attack keeps only some of its seconds, which differ between sensors, so its chart stays as it is.
+    is_whole = len(seconds) < MAX_CHART_POINTS // 2
+    return replace(
+        joined,
+        peak_pps=max(joined.peak_pps, round(float(sums[0].max()), 1)),
+        peak_bps=max(joined.peak_bps, round(float(sums[1].max()), 1)),
+        rates=np.column_stack([seconds, *sums]) if is_whole else joined.rates,
+        **totals,
     )

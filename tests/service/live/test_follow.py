@@ -94,13 +94,16 @@ def test_a_log_rotated_while_it_is_written_gives_what_scan_gives(tmp_path, start
             log.touch()
     watch.until(lambda: watch.told("opened"))
     health = watch.stop()
-    (incident,), (scanned,) = watch.told("closed"), firstseen.scan(sorted(tmp_path.glob("conn*")))
+    (incident,), (scanned,) = watch.told("stale"), firstseen.scan(sorted(tmp_path.glob("conn*")))
     assert (health.sources[0].read, incident.packets) == (6000, 6000)
-    assert incident.summary() == scanned.summary()
+    assert incident.summary() == scanned.summary() | {"open": True}
 
-    append(log, "".join(traffic.zeek_rows(traffic.ntp_flood("198.51.100.80", traffic.START + 600))))
+    append(
+        log, "".join(traffic.zeek_rows(traffic.ntp_flood("198.51.100.80", traffic.START + 600, seconds=10)))
+    )
     watch = start_watch(log)
     with Workspace() as workspace:
-        watch.until(lambda: workspace.incidents.count() == 2)
-    assert watch.stop().sources[0].read == 3600
-    assert [incident.target for incident in watch.told("closed")] == ["198.51.100.80"]
+        watch.until(lambda: workspace.incidents.count() == 2 and watch.told("closed"))
+    assert watch.stop().sources[0].read == 12_000
+    assert [it.target for it in watch.told("opened")] == ["198.51.100.80"]
+    assert [it.id for it in watch.told("closed")] == [incident.id]

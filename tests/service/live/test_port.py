@@ -37,7 +37,7 @@ def test_softflowd_exporting_a_recording_gives_what_scan_gives(tool, tmp_path, s
     ]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=60)
     health = watch.stop()
-    (incident,), (scanned,) = watch.told("closed"), firstseen.scan(tmp_path / "in.pcap")
+    (incident,), (scanned,) = watch.told("stale"), firstseen.scan(tmp_path / "in.pcap")
     assert (incident.attack, incident.target, incident.packets) == (
         scanned.attack,
         scanned.target,

@@ -1,1 +1,1 @@
-"""Alerts on their way to syslog and webhooks."""
+"""Alerts on their way to syslog, a webhook, Apprise and the hook."""

@@ -1,99 +1,100 @@
-"""How an event is written for syslog and for a webhook, and how it is sent."""
+"""All the channels of a watch, and which of them hears of what."""
 
-import json
-import socket
-import uuid
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from firstseen.app.settings import Channel, Syslog, Webhook, host_and_port
-from firstseen.service.events import Event
-
-DAEMON_FACILITY = 3
-SYSLOG_LEVELS = {"high": 2, "medium": 4, "low": 5}  # Critical, warning and notice.
-SYSLOG_FIELDS = ("id", "sensor", "attack", "target", "severity", "start", "peak_pps", "peak_bps", "sources")
-SYSLOG_TIMEOUT_SECONDS = 5
-HOPELESS_STATUSES = (400, 413, 415, 422)
-"""The receiver objects to the alert itself, so trying again would only hold up the next."""
-
-
-class UndeliveredError(Exception):
-    def __init__(self, reason: str, retry: bool = True) -> None:
-        super().__init__(reason)
-        self.retry = retry
+from firstseen.app.settings import Channel, Settings
+from firstseen.errors import InputError
+from firstseen.incidents.incident import SEVERITIES
+from firstseen.service.alerts.hook import HOOK, HookSender
+from firstseen.service.alerts.notify import NotifySender
+from firstseen.service.alerts.queue import AlertQueue
+from firstseen.service.alerts.sender import Sender
+from firstseen.service.alerts.syslog import SyslogSender
+from firstseen.service.events import Event, IncidentEvent, SensorEvent
+from firstseen.service.health import QueueHealth
+from firstseen.service.spool import Entry, Spool
 
 
-class Sender(Protocol):
-    name: str
+def make_senders(settings: Settings, watch_name: str) -> list[Sender]:
+    """Raises InputError for a channel that could never work."""
+    senders: list[Sender] = []
+    if settings.syslog:
+        senders.append(SyslogSender(settings.syslog, watch_name))
+    if settings.webhook:
+        from firstseen.service.alerts.webhook import WebhookSender  # httpx is slow to import.
 
-    @property
-    def settings(self) -> Channel: ...
-
-    def encode(self, event: Event) -> bytes: ...
-
-    def send(self, body: bytes) -> None: ...
-
-
-class SyslogSender:
-    """One line: a header, then JSON, in which no name or wire data can begin another line or field."""
-
-    name = "syslog"
-
-    def __init__(self, settings: Syslog, watch_name: str) -> None:
-        self.settings, self._watch_name = settings, watch_name
-
-    def encode(self, event: Event) -> bytes:
-        fields = event.fields()
-        brief = {"event": event.kind} | {name: fields[name] for name in SYSLOG_FIELDS if name in fields}
-        priority = 8 * DAEMON_FACILITY + SYSLOG_LEVELS[event.severity]
-        header = f"1 {event.time.isoformat()} {self._watch_name} firstseen - {event.kind} -"  # RFC 5424.
-        if self.settings.address.startswith("/"):
-            header = "firstseen:"  # The journal reads only the older form.
-        return f"<{priority}>{header} {json.dumps(brief | {'message': event.message})}".encode()
-
-    def send(self, body: bytes) -> None:
-        try:
-            with self._connect() as connection:
-                connection.sendall(body + b"\n" if connection.type == socket.SOCK_STREAM else body)
-        except OSError as error:
-            raise UndeliveredError(error.strerror or str(error)) from None
-
-    def _connect(self) -> socket.socket:
-        address = self.settings.address
-        if address.startswith("tcp://"):
-            return socket.create_connection(host_and_port(address, 514), SYSLOG_TIMEOUT_SECONDS)
-        if address.startswith("/"):
-            family, peer = socket.AF_UNIX, address
-        else:
-            family, _, _, _, peer = socket.getaddrinfo(*host_and_port(address, 514))[0]  # type: ignore[assignment]
-        connection = socket.socket(family, socket.SOCK_DGRAM)
-        connection.settimeout(SYSLOG_TIMEOUT_SECONDS)
-        try:
-            connection.connect(peer)
-        except OSError:
-            connection.close()
-            raise
-        return connection
+        senders.append(WebhookSender(settings.webhook, watch_name))
+    for number, notify in enumerate(settings.notify):
+        sender = NotifySender(notify, watch_name, f"notify.{number}")
+        if any(sender.name == other.name for other in senders):
+            raise InputError(f"notify.{number}: give it a name that no other channel has")
+        senders.append(sender)
+    if settings.hook:
+        senders.append(HookSender(settings.hook, watch_name, settings))
+    return senders
 
 
-class WebhookSender:
-    name = "webhook"
+def _wants(channel: Channel, event: Event) -> bool:
+    severe_enough = SEVERITIES.index(event.severity) >= SEVERITIES.index(channel.min_severity)
+    return severe_enough and (channel.networks is None or event.network in channel.networks)
 
-    def __init__(self, settings: Webhook, watch_name: str) -> None:
-        import httpx  # Slow to import, and most watches have no webhook.
 
-        self.settings, self._watch_name, self._failure = settings, watch_name, httpx.HTTPError
-        headers = {"Content-Type": "application/json"} | settings.headers
-        self._client = httpx.Client(headers=headers, timeout=settings.timeout_seconds)
+def _entry(sender: Sender, event: Event) -> Entry:
+    """People get the most severe alerts first. The hook gets its events in order."""
+    priority = 0 if sender.name == HOOK else SEVERITIES.index(event.severity)
+    return Entry(sender.name, event.subject, sender.encode(event), priority)
 
-    def encode(self, event: Event) -> bytes:
-        envelope = {"alert_id": uuid.uuid4().hex, "time": event.time.isoformat(), "watch": self._watch_name}
-        return json.dumps(envelope | {"message": event.message} | event.fields()).encode()
 
-    def send(self, body: bytes) -> None:
-        try:
-            with self._client.stream("POST", str(self.settings.url), content=body) as response:
-                status = response.status_code
-        except self._failure as error:  # Its text may hold the address, which is often a secret.
-            raise UndeliveredError(type(error).__name__) from None
-        if not 200 <= status < 300:
-            raise UndeliveredError(f"status {status}", retry=status not in HOPELESS_STATUSES)
+class Channels:
+    def __init__(self, spool: Spool, note: Callable[[str], None]) -> None:
+        self._spool, self._note = spool, note
+        self._queues: dict[str, AlertQueue] = {}
+
+    def use(self, senders: list[Sender]) -> None:
+        """A channel that keeps its name keeps its queue."""
+        previous, self._queues = self._queues, {}
+        for sender in senders:
+            if queue := previous.pop(sender.name, None):
+                queue.use(sender)
+            self._queues[sender.name] = queue or AlertQueue(sender, self._spool, self._note)
+        for queue in previous.values():
+            queue.begin_stopping()
+
+    def of_sensor(self, event: SensorEvent) -> Iterator[Entry]:
+        for queue in self._queues.values():
+            if queue.name != HOOK and _wants(queue.sender.settings, event):
+                yield _entry(queue.sender, event)
+
+    def of_incident(self, event: IncidentEvent, told: set[str], is_news: bool) -> Iterator[Entry]:
+        """`told` names the channels that know of the incident, and gains those that now learn of it.
+
+        Each channel hears `opened` first, however late the incident came to concern it, and then all the
+        rest up to `closed`. What is no news to people goes to the hook alone, whose rules must be current.
+        """
+        for name, queue in self._queues.items():
+            if name in told:
+                if is_news or name == HOOK:
+                    yield _entry(queue.sender, event)
+            elif _wants(queue.sender.settings, event):
+                told.add(name)
+                is_first = event.kind == "opened"
+                yield _entry(
+                    queue.sender,
+                    event if is_first else IncidentEvent("opened", replace(event.incident, open=True)),
+                )
+                if event.kind in ("stale", "closed"):
+                    yield _entry(queue.sender, event)
+
+    def wake(self) -> None:
+        for queue in self._queues.values():
+            queue.wake()
+
+    def health(self) -> list[QueueHealth]:
+        return [queue.health() for queue in self._queues.values()]
+
+    def stop(self) -> None:
+        for queue in self._queues.values():
+            queue.begin_stopping()
+        for queue in self._queues.values():
+            queue.stop()

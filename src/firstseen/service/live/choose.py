@@ -5,8 +5,9 @@ import socket
 import sys
 from pathlib import Path
 
+from firstseen.app.settings import Settings
 from firstseen.errors import InputError
-from firstseen.flows.addresses import Network
+from firstseen.service.home import Home
 from firstseen.service.live.pipe import PipeSource
 from firstseen.service.live.source import Inlet, Source
 from firstseen.sources.reading import Reading
@@ -19,16 +20,14 @@ def _can_grow(path: Path) -> bool:
         return b"\0" not in stream.head.lstrip(b"\0") and file.read(len(stream.head)) == stream.head
 
 
-def open_source(
-    name: str, reading: Reading, inlet: Inlet, exporters: list[Network], bookmarks: Path
-) -> Source:
+def open_source(name: str, reading: Reading, inlet: Inlet, settings: Settings, home: Home) -> Source:
     path = Path(name)
     if name == "-":
         return PipeSource("standard input", reading, inlet, io.FileIO(sys.stdin.fileno(), closefd=False))
     if name.startswith("udp://"):
         from firstseen.service.live.port import PortSource
 
-        return PortSource(name, reading, inlet, exporters)
+        return PortSource(name, reading, inlet, settings, home.folder)
     if name == "any" or name in dict(socket.if_nameindex()).values():
         from firstseen.service.live.interface import InterfaceSource
 
@@ -41,5 +40,5 @@ def open_source(
     if path.is_file() and _can_grow(path):
         from firstseen.service.live.follow import LogSource
 
-        return LogSource(name, reading, inlet, bookmarks)
+        return LogSource(name, reading, inlet, home.folder)
     return PipeSource(name, reading, inlet, io.FileIO(path))

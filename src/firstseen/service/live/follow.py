@@ -141,6 +141,8 @@ class _Lines(io.RawIOBase):
 
 
 class LogSource(Source):
+    is_read_again = True
+
     def __init__(self, name: str, reading: Reading, inlet: Inlet, bookmarks: Path) -> None:
         super().__init__(name, reading, inlet)
         path = Path(name).absolute()
@@ -156,7 +158,7 @@ class LogSource(Source):
             if (read_log := find_reader(stream)) is None:
                 raise InputError(f"{self.name}: is not a flow log of a known format")
             for batch in read_log(stream, self.reading):
-                self.emit([batch])
+                self.emit([batch], of_records=True)
                 self._marked = self._marked or Bookmark()
             if stream.damage:
                 raise InputError(f"{self.name}: cannot be read: {stream.damage}")
@@ -177,6 +179,5 @@ class LogSource(Source):
         while not self.inlet.stopping.is_set():
             if lines := self._follower.read(limit):
                 return lines
-            self.tick()
             self.inlet.stopping.wait(POLL_SECONDS)
         return b""

@@ -80,7 +80,7 @@ class PipeSource(Source):
             stream = Stream(self.name, self._input, lambda count: None, is_file=not self.reading.live)
             if stream.is_file or not is_capture(stream.head):
                 if stream.head or not self.inlet.stopping.is_set():
-                    self.emit(read_streams([stream], self.reading))
+                    self.emit(read_streams([stream], self.reading), of_records=self.reading.live)
                 return
             self._reader = CaptureReader(self.reading, self._sensor)
             self.emit(self._reader.read(stream))
@@ -91,17 +91,11 @@ class PipeSource(Source):
     def _keep_waiting(self, idle: bool) -> bool:
         if self._reader and self._reader.last_time:
             self._govern(self._reader)
-        if idle:
-            self.tick()
+            if idle and (silence := self.silence()):  # Time runs on, so that the last packets are judged.
+                self.emit(
+                    self._reader.advance(self._reader.last_time + min(silence, MAX_TICK)), arrived=False
+                )
         return not self.inlet.stopping.is_set()
-
-    def tick(self) -> None:
-        if self._reader is None:
-            super().tick()
-        elif self._reader.last_time and (silence := self.silence()):
-            self.emit(self._reader.advance(self._reader.last_time + min(silence, MAX_TICK)), arrived=False)
-            if silence >= MAX_TICK:
-                self.rest()
 
     def _govern(self, reader: CaptureReader) -> None:
         self._governor.observe(wall_time(), self._input.waited_seconds, reader.last_time)

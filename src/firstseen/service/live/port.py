@@ -7,17 +7,23 @@ import time
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
+from pathlib import Path
+from typing import Any
 
-from firstseen.app.settings import host_and_port
+import numpy as np
+
+from firstseen.app.settings import Settings, host_and_port
 from firstseen.errors import InputError
-from firstseen.flows.addresses import Address, Network
-from firstseen.flows.schema import FlowBatch
+from firstseen.files import replacing
+from firstseen.flows.addresses import Address
+from firstseen.flows.schema import NO_PACKETS, SECOND, FlowBatch
 from firstseen.service.live.source import POLL_SECONDS, Inlet, Source
 from firstseen.sources.exports.collector import Collector
 from firstseen.sources.reading import Reading
-from firstseen.workspace.packing import wall_time
+from firstseen.workspace.packing import key_of, wall_time
 
 RECEIVE_BUFFER_BYTES = 1 << 25
+SAVE_SECONDS, SAVING_SHARE = 1, 0.02
 MAX_WAITING_RECORDS = 100_000
 SO_RCVBUFFORCE, SO_RXQ_OVFL = 33, 40
 """Linux: a buffer past rmem_max, and a count of drops with each datagram."""
@@ -31,17 +37,16 @@ def _address(host: str) -> Address:
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
 
 
-def _bind(url: str, has_exporters: bool) -> socket.socket:
+def _resolve(url: str) -> tuple[socket.AddressFamily, Any]:
     try:
-        family, kind, _, _, place = socket.getaddrinfo(*host_and_port(url), type=socket.SOCK_DGRAM)[0]
+        family, _, _, _, place = socket.getaddrinfo(*host_and_port(url), type=socket.SOCK_DGRAM)[0]
     except (OSError, ValueError) as error:
         raise InputError(f"{url}: {getattr(error, 'strerror', error)}") from None
-    if not has_exporters and not _address(str(place[0])).is_loopback:
-        raise InputError(
-            f"{url}: anyone who can reach this port could forge an attack; "
-            "name your routers with --exporter or `exporters` in the settings"
-        )
-    port = socket.socket(family, kind)
+    return family, place
+
+
+def _bind(url: str, family: socket.AddressFamily, place: Any) -> socket.socket:
+    port = socket.socket(family, socket.SOCK_DGRAM)
     with suppress(OSError):
         port.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
         if sys.platform == "linux":
@@ -57,26 +62,83 @@ def _bind(url: str, has_exporters: bool) -> socket.socket:
 
 
 class PortSource(Source):
-    def __init__(self, name: str, reading: Reading, inlet: Inlet, exporters: list[Network]) -> None:
+    def __init__(self, name: str, reading: Reading, inlet: Inlet, settings: Settings, folder: Path) -> None:
         super().__init__(name, reading, inlet)
-        self._port = _bind(name, bool(exporters))
-        self._exporters = exporters
+        family, place = _resolve(name)
+        self._is_loopback = _address(str(place[0])).is_loopback
+        self.check(settings)
+        self.use(settings)
+        self._port = _bind(name, family, place)
+        self._note_small_buffer()
         self._collector = Collector(reading)
-        self._exporter = lru_cache(4096)(self._listed)
+        self._memory = folder / f"exporters-{key_of(name):016x}.json"
+        self._recall_exporters()
+        self._saved_changes, self._save_at = self._collector.changes, 0.0
         self.gaps = self._collector.gaps
         self._load = (time.monotonic(), 0, 0)
         self._received = self._strangers = 0
+
+    def check(self, settings: Settings) -> None:
+        if not (settings.exporters or self._is_loopback):
+            raise InputError(
+                f"{self.name}: anyone who can reach this port could forge an attack; "
+                "name your routers with --exporter or `exporters` in the settings"
+            )
+
+    def use(self, settings: Settings) -> None:
+        super().use(settings)
+        self._exporters = settings.exporters
+        self._exporter = lru_cache(4096)(self._listed)
 
     def read(self) -> None:
         with self._port:
             while not self.inlet.stopping.is_set():
                 self._collect(time.monotonic() + POLL_SECONDS)
                 self._weigh_drops()
-                batch = self._scaled(self._collector.flush(wall_time()))
-                self.emit([batch], arrived=len(batch.flows) > 0)
-                self.tick()
+                now = wall_time()
+                flows = self._collector.flush(now).flows
+                if time.monotonic() >= self._save_at:
+                    self._remember_exporters()
+                # Samples are timed on arrival, and their meters hold a flow back for half a second.
+                self._deliver(flows, (now - SECOND // 2) // SECOND * SECOND)
             self._collect(time.monotonic() + POLL_SECONDS)
-        self.emit([self._scaled(self._collector.finish())])
+        self._deliver(self._collector.finish().flows, None)
+        self._remember_exporters()
+
+    def _deliver(self, flows: np.ndarray, sampled_until: int | None) -> None:
+        flows["sampling"] *= self.keep_one_in
+        reported = flows["marks"] & NO_PACKETS > 0
+        self.emit([FlowBatch(flows.compress(reported))], of_records=True)
+        self.emit([FlowBatch(flows.compress(~reported), sampled_until)])
+
+    def _note_small_buffer(self) -> None:
+        if (size := self._port.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)) < RECEIVE_BUFFER_BYTES:
+            self.reading.note(
+                f"{self.name}: the kernel capped the receive buffer at {size >> 10:,} KiB, so a burst may be "
+                f"dropped; set net.core.rmem_max to {RECEIVE_BUFFER_BYTES}, or grant CAP_NET_ADMIN"
+            )
+
+    def _recall_exporters(self) -> None:
+        """A router may repeat its templates and its sampling rate only every half hour."""
+        try:
+            self._collector.restore(self._memory.read_bytes())
+        except FileNotFoundError:
+            pass
+        except (OSError, ValueError):
+            self.reading.note(f"{self._memory} is damaged, so the exporters' templates must come again")
+
+    def _remember_exporters(self) -> None:
+        if (changes := self._collector.changes) == self._saved_changes:
+            return
+        began = time.monotonic()
+        try:
+            with replacing(self._memory) as draft:
+                draft.touch(0o600)
+                draft.write_bytes(self._collector.snapshot())
+            self._saved_changes = changes
+        except InputError as error:
+            self.reading.note(f"the exporters' templates and rates are not saved: {error}")
+        self._save_at = began + max(SAVE_SECONDS, (time.monotonic() - began) / SAVING_SHARE)
 
     def close(self) -> None:
         self._port.close()
@@ -101,7 +163,7 @@ class PortSource(Source):
             for _, _, drops in details:
                 self.reading.skipped[KERNEL_DROPS] = int.from_bytes(drops, sys.byteorder)
             if exporter := self._exporter(sender[0]):
-                self._collector.decode(datagram, exporter, wall_time())
+                self._collector.decode(datagram, exporter, wall_time(), sender[1])
             else:
                 self.reading.skip("datagrams from unlisted exporters", 1)
 
@@ -111,7 +173,3 @@ class PortSource(Source):
         if time.monotonic() - since >= 1:
             self._load = (time.monotonic(), self._received, self.reading.skipped[KERNEL_DROPS])
             self.keep_one_in = 1 + round((self._load[2] - dropped) / max(self._received - received, 1))
-
-    def _scaled(self, batch: FlowBatch) -> FlowBatch:
-        batch.flows["sampling"] *= self.keep_one_in
-        return batch

@@ -1,4 +1,4 @@
-"""What every live source shares: a thread, the way to the watch, and a clock for when nothing comes."""
+"""What every live source shares: a thread, the way to the watch, and how long nothing has come."""
 
 import threading
 import time
@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from firstseen.app.settings import Settings
 from firstseen.flows.schema import FLOW, SECOND, FlowBatch
+from firstseen.outputs.terminal import printable
 from firstseen.service.health import SourceHealth
 from firstseen.sources.reading import Reading
 
@@ -19,8 +21,6 @@ GRACE_SECONDS = 0.4
 """Capture tools hold packets back for about this long, so a shorter pause is not yet silence."""
 MAX_TICK = 5 * SECOND
 """Time runs this far past the last record, which is enough to judge it. Then it waits for the next one."""
-MAX_LEAD = 600 * SECOND
-"""A record this far ahead of its source's watermark has a wrong time, and must not move the clock."""
 
 NO_FLOWS = np.zeros(0, FLOW)
 
@@ -28,8 +28,8 @@ NO_FLOWS = np.zeros(0, FLOW)
 class Delivery(NamedTuple):
     source: "Source"
     batch: FlowBatch = FlowBatch(NO_FLOWS)
-    resting: bool = False
-    """All that the source had can be judged, so the others need not wait for it."""
+    of_records: bool = False
+    """Whether a sensor reported these flows, late. Otherwise they were made here, from packets or samples."""
     bookmark: Callable[[], None] | None = None
     """Saves the source's place. To be called once all that came before has been judged."""
     ended: bool = False
@@ -45,13 +45,16 @@ class Inlet:
 
 
 class Source(ABC):
+    is_read_again = False
+    """Whether a restart may bring some of its records again."""
+
     def __init__(self, name: str, reading: Reading, inlet: Inlet) -> None:
-        self.name, self.reading, self.inlet = name, reading, inlet
+        self.name, self.reading, self.inlet = printable(name), reading, inlet
         self.keep_one_in = 1
         self.gaps: dict[str, int] = {}
         """Jumps in sequence numbers, by exporter."""
         self._arrived = time.monotonic()
-        self._stated = self._sent = self._newest = 0
+        self._sent: int | None = None
 
     @abstractmethod
     def read(self) -> None:
@@ -59,6 +62,12 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Gives up what the source holds, if it is never started."""
+
+    def check(self, settings: Settings) -> None:  # noqa: B027
+        """Raises InputError if the source could not go on under these settings."""
+
+    def use(self, settings: Settings) -> None:
+        self.reading.sampling = settings.sampling
 
     def health(self) -> SourceHealth:
         read, dropped = self.reading.packets + self.reading.rows, dict(self.reading.skipped)
@@ -75,26 +84,14 @@ class Source(ABC):
         else:
             self.inlet.deliveries.put(Delivery(self, ended=True))
 
-    def emit(self, batches: Iterable[FlowBatch], arrived: bool = True) -> None:
+    def emit(self, batches: Iterable[FlowBatch], of_records: bool = False, arrived: bool = True) -> None:
         for batch in batches:
-            if len(batch.flows) or (batch.complete_until or 0) > self._sent:
-                self._sent = max(self._sent, batch.complete_until or 0)
-                self.inlet.deliveries.put(Delivery(self, batch))
+            if len(batch.flows) or batch.complete_until not in (None, self._sent):
+                self._sent = batch.complete_until or self._sent
+                self.inlet.deliveries.put(Delivery(self, batch, of_records))
             if arrived:
-                self._stated = batch.complete_until or self._stated
-                self._newest = max(self._newest, int(batch.flows["end"].max(initial=0)))
                 self._arrived = time.monotonic()
 
     def silence(self) -> int:
         """Microseconds since the last record came."""
         return max(int((time.monotonic() - self._arrived - GRACE_SECONDS) * SECOND), 0)
-
-    def rest(self) -> None:
-        self.inlet.deliveries.put(Delivery(self, resting=True))
-
-    def tick(self) -> None:
-        """Records wait for stragglers from before them. Once a source is quiet, none are under way."""
-        if self._stated and self.silence() >= MAX_TICK:
-            newest = min(self._newest, self._stated + MAX_LEAD)
-            self.emit([FlowBatch(NO_FLOWS, newest + MAX_TICK)], arrived=False)
-            self.rest()

@@ -1,7 +1,7 @@
 from benchmarks.speed import service_traffic as traffic
 from firstseen.app.settings import Retention
 from firstseen.app.workspace import Workspace
-from firstseen.service.keeper import apply_retention
+from firstseen.service.recorder import apply_retention
 from tests.watching import eventually
 from tests.workspaces import PASSWORD, make_incident
 
@@ -48,7 +48,8 @@ def test_four_sensors_share_a_lesson_and_outlast_a_restart_of_the_server(
             watch.stop()
         stored = workspace.incidents.page()
 
-    told = {(it.id, it.packets, it.sensors[0], False) for watch in watches for it in watch.told("closed")}
+    last_words = [it for watch in watches for it in watch.told("closed") + watch.told("stale")]
+    told = {(it.id, it.packets, it.sensors[0], it.open) for it in last_words}
     assert len(stored) == len(told) == 8
     assert {(it["id"], it["packets"], it["sensors"][0], it["open"]) for it in stored} == told
     assert {it["sensors"][0] for it in stored} == {f"edge-{n}/capture" for n in range(4)}

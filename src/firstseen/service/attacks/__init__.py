@@ -1,0 +1,1 @@
+"""One id for each attack, whichever sensors report it, and across restarts."""

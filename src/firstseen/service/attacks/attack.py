@@ -1,0 +1,131 @@
+"""An open attack: the reports that pipelines make of it, and what people have been told."""
+
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import lru_cache
+from ipaddress import ip_network
+
+import numpy as np
+from pydantic import BaseModel
+
+from firstseen.detection.limits import Limits
+from firstseen.detection.thresholds import QUIET_SECONDS
+from firstseen.flows.addresses import to_halves
+from firstseen.incidents.incident import Incident
+from firstseen.rows import UNKNOWN
+from firstseen.service.attacks.witness import Witness
+from firstseen.service.lanes import Lane
+from firstseen.workspace.evidence import vector_key
+from firstseen.workspace.recording import address_range
+from firstseen.workspace.sightings import join_in_turn, join_sensors
+
+_CAUGHT_UP = timedelta(seconds=2)
+
+
+@lru_cache(1 << 14)
+def _addresses(target: str) -> tuple[bytes, bytes]:
+    return address_range(ip_network(target))
+
+
+class Traits(BaseModel):
+    """What a report must share with an attack to be a report of it."""
+
+    target: str
+    attack: str
+    protocol: str
+    vectors: list[str]
+    """The main one first."""
+
+    @classmethod
+    def of(cls, it: Incident) -> "Traits":
+        vectors = list(map(vector_key, it.vectors))
+        return cls(target=it.target, attack=it.attack, protocol=it.protocol, vectors=vectors)
+
+    def fits(self, other: "Traits") -> bool:
+        (first, last), (other_first, other_last) = _addresses(self.target), _addresses(other.target)
+        if first > other_last or other_first > last:
+            return False
+        same_name = (self.attack, self.protocol) == (other.attack, other.protocol) and self.attack != UNKNOWN
+        # Two attacks may share a lesser vector, such as their fragments, so a main one must be shared.
+        shared = set(self.vectors[:1]) & set(other.vectors) or set(other.vectors[:1]) & set(self.vectors)
+        return bool(same_name or shared)
+
+
+class Told(BaseModel):
+    character: str
+    peak_pps: float
+    filter: str
+    stale: bool
+
+
+class State(BaseModel):
+    """All that a restart needs, besides the incident."""
+
+    witnesses: list[Witness] = []
+    told: Told | None = None
+    channels: set[str] = set()
+    """Those that have heard of it."""
+    stale_since: int | None = None
+    merged_into: str | None = None
+    """Its traffic is now counted in that attack, as when a flood on an address spreads over the prefix."""
+
+
+@dataclass
+class StageReports:
+    closed: Incident | None = None
+    open: dict[str, Incident] = field(default_factory=dict)
+
+    def all(self) -> list[Incident]:
+        return [*filter(None, [self.closed]), *sorted(self.open.values(), key=lambda it: it.packets)]
+
+
+class Attack:
+    def __init__(self, incident: Incident, resumed: State | None = None) -> None:
+        self.id, self.incident, self.traits = incident.id, incident, Traits.of(incident)
+        self.state = resumed or State()
+        self.stages: dict[tuple[Lane, bool], StageReports] = {}
+        """By lane, and whether the stage is the early one."""
+        self.has_grown = False
+        self.saved_at = self.told_at = self.checked_at = float("-inf")
+        self._before_restart = incident if resumed else None
+
+    @property
+    def is_reported(self) -> bool:
+        return any(reports.open for reports in self.stages.values())
+
+    def is_excused(self, limits: Limits) -> bool:
+        """Whether exceptions or the baseline cover all of its latest traffic, over its whole target."""
+        target, windows = ip_network(self.incident.target), [it.windows for it in self.incident.vectors]
+        if not any(map(len, windows)):
+            return False
+        latest = np.concatenate(windows)
+        latest = latest[latest["second"] >= latest["second"].max() - QUIET_SECONDS]
+        for address in (target[0], target[-1]):
+            latest["target_high"], latest["target_low"] = to_halves(address)
+            if not limits.excused(latest).all():
+                return False
+        return True
+
+    def take(self, stage: tuple[Lane, bool], report: Incident) -> None:
+        reports = self.stages.setdefault(stage, StageReports())
+        reports.open.pop(report.id, None)
+        if report.open:
+            reports.open[report.id] = report
+        else:
+            reports.closed = join_in_turn([*filter(None, [reports.closed]), report])
+
+    def add_up(self) -> None:
+        """Makes the incident anew from its reports."""
+        lanes = dict.fromkeys(lane for lane, _ in self.stages)
+        if by_lane := [join_in_turn(reports) for lane in lanes if (reports := self._best_reports(lane))]:
+            incident = join_in_turn([*filter(None, [self._before_restart]), join_sensors(by_lane)])
+            incident = replace(incident, id=self.id, open=True)
+            self.has_grown |= incident != self.incident
+            self.incident, self.traits = incident, Traits.of(incident)
+
+    def _best_reports(self, lane: Lane) -> list[Incident]:
+        """The early reports count only for the time that the settled ones have not reached."""
+        settled, early = (self.stages.get((lane, it), StageReports()).all() for it in (False, True))
+        if settled and early and max(it.end for it in settled) + _CAUGHT_UP >= max(it.end for it in early):
+            return settled
+        return settled + early
