@@ -8,9 +8,11 @@ import pytest
 import firstseen
 from firstseen.detection.builtin import builtin_model, builtin_model_path
 from firstseen.flows.state import MALFORMED
+from firstseen.openset.binding import SEPARATOR
 from firstseen.simulation import demo
 from firstseen.simulation.examples import examples, plan
-from firstseen.simulation.scenarios import ATTACKS, HEALTHY, simulate
+from firstseen.simulation.reflections import SERVICES
+from firstseen.simulation.scenarios import ATTACKS, HEALTHY, OTHER_FLOOD, simulate
 
 
 @pytest.mark.parametrize("kind", [*HEALTHY, *ATTACKS])
@@ -25,14 +27,28 @@ def test_equal_seeds_give_equal_scenarios():
 
 
 def test_the_built_in_model_knows_the_simulated_names_and_is_small():
-    assert set(builtin_model().classes) == {"benign", *ATTACKS}
+    assert set(builtin_model().classes) == {"benign", "unknown", *ATTACKS} - {OTHER_FLOOD}
     assert not set(MALFORMED.values()) & set(ATTACKS)
-    assert builtin_model_path().stat().st_size < 3_000_000
+    assert builtin_model_path().stat().st_size < 5_000_000
+
+
+def test_no_rows_of_unnamed_floods_are_kept_to_conflict_with_a_lesson():
+    model = builtin_model()
+    assert {model.classes[label] for label in model.replay.labels} == set(model.classes) - {"unknown"}
+
+
+def test_a_reflection_is_named_only_from_its_own_port():
+    model = builtin_model()
+    for name, service in SERVICES.items():
+        taught = model.binding.taught[:, model.classes.index(f"{name}-amplification")]
+        combinations = np.array(model.binding.combinations)[taught].tolist()
+        assert [it.split(SEPARATOR) for it in combinations] == [["udp", "unanswered", str(service.port)]]
 
 
 def test_the_built_in_model_has_never_seen_isakmp():
     reflectors = builtin_model().replay.rows.categories[:, -1]
-    assert not np.isin(reflectors, ["500", "4500"]).any()
+    bound = [combination.split(SEPARATOR)[-1] for combination in builtin_model().binding.combinations]
+    assert not np.isin([*reflectors, *bound], ["500", "4500"]).any()
 
 
 def test_the_demo_capture_has_two_known_attacks_and_an_unknown_one():

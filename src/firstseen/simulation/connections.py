@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from firstseen.flows.schema import ACK, FIN, PSH, RST, SYN
-from firstseen.simulation.scene import Crowd, Values
+from firstseen.flows.schema import ACK, FIN, PSH, RST, SYN, TCP
+from firstseen.simulation.scene import Crowd, Scene, Values
 
 
 class Connections:
@@ -20,6 +20,7 @@ class Connections:
             np.where(stamped, 60, dice.pick(52, 52, 48, 40)),
         )
         self.clock = np.zeros(crowd.size)
+        self._jitter = dice.pick(0, 0.03, 0.15, 0.15)  # Programs often repeat one request exactly.
 
     def open(self) -> "Connections":
         self.crowd.send(self.syn_size, 0, SYN)
@@ -29,8 +30,8 @@ class Connections:
         return self
 
     def retry(self, tries: Values) -> None:
-        """SYNs that get nowhere, at doubling intervals (RFC 6298)."""
-        for attempt, at in enumerate((0, 1, 3, 7, 15)):
+        """SYNs that get nowhere: at doubling intervals (RFC 6298), or each second as newer Linux has it."""
+        for attempt, at in enumerate(self.crowd.scene.dice.pick((0, 1, 3, 7, 15), (0, 1, 2, 3, 4))):
             self.crowd.send(self.syn_size, at, SYN, count=np.greater(tries, attempt))
 
     def ask(
@@ -38,7 +39,7 @@ class Connections:
     ) -> "Connections":
         """Requests of one packet. An answer of so many bytes is acknowledged at every second packet."""
         crowd, at = self.crowd, self.clock + 1e-4
-        crowd.send(request, at, PSH | ACK, count=times, every=every, jitter=0.15)
+        crowd.send(request, at, PSH | ACK, count=times, every=every, jitter=self._jitter)
         if np.any(answer):
             packets = np.ceil(answer / 1448)
             acks = np.floor(packets / 2) + crowd.scene.dice.pick(0, 1) * (packets % 2)
@@ -51,6 +52,14 @@ class Connections:
         self.clock = at + times * every + self.round_trip
         return self
 
+    def receive(self, answer: Values) -> "Connections":
+        """A late answer of so many bytes, or of none."""
+        packets = np.ceil(answer / 1448)
+        self.crowd.send(np.minimum(answer + 61, 1500), self.clock, PSH | ACK, count=packets, reply=True)
+        self.clock = self.clock + self.round_trip
+        self.crowd.send(self.bare_size, self.clock, ACK, count=np.ceil(packets / 2))
+        return self
+
     def close(self, after: Values = 0) -> None:
         crowd, at = self.crowd, self.clock + after + 1e-3
         reset = crowd.scene.dice.some(crowd.scene.dice.pick(0, 0.05, 0.3, 1), crowd.size)
@@ -58,3 +67,35 @@ class Connections:
         crowd.send(self.bare_size, at, FIN | ACK, count=~reset)
         crowd.send(self.bare_size, at + 1e-4, FIN | ACK, count=~reset, reply=True)
         crowd.send(self.bare_size, at + self.round_trip, ACK, count=~reset)
+
+
+def overload(scene: Scene, waiting: int, pool: float, port: int, hostile: bool = False) -> None:
+    """Whole requests to a server that answers them late or never, so that about `waiting` are open at once.
+
+    A crowd and a flood do this alike. They differ in who sends the requests.
+    """
+    dice = scene.dice
+    scene.elapsed = 0
+    wait, served_share = dice.between(3, 60), dice.pick(0, 1, dice.between(0.03, 1), dice.between(0.03, 1))
+    request, answer = dice.between(110, 900), dice.between(200, 20_000)
+    # A full queue drops packets, so that clients send the same request again.
+    lost_share, segments = dice.pick(0, 0, 0, dice.random.random(), 1), dice.pick(1, 1, 1, 1, 2)
+    crowds = [scene.arrivals(TCP, waiting / wait, 12)]
+    if dice.chance(0.5):  # They all begin at once.
+        crowds.append(scene.streams(TCP, waiting, 12 / scene.seconds))
+    networks = dice.pick(None, None, dice.whole(1, 64))
+    senders = dice.senders(sum(crowd.size for crowd in crowds), pool, hostile, networks)
+    for crowd, remotes in zip(crowds, np.split(senders, [crowds[0].size]), strict=False):
+        clients = Connections(crowd.connect(remotes, dice.client_ports(crowd.size), port))
+        waits = wait * dice.each_between(dice.pick(0.02, 0.2, 0.8), 2, crowd.size)
+        sizes, lost = request * dice.each_between(0.85, 1.2, crowd.size), dice.some(lost_share, crowd.size)
+        tries = lost * dice.random.integers(dice.pick(2, 4, 8), size=crowd.size)
+        crowd.send(clients.syn_size, 1e-5, SYN, count=lost * dice.pick(0, 0, 1, 2))
+        clients.open().ask(sizes, times=segments, every=1e-3)
+        pause = waits / (tries + 1)
+        crowd.send(sizes, clients.clock + pause, PSH | ACK, count=tries, every=pause)
+        crowd.send(
+            clients.bare_size, clients.clock + pause / 2, ACK, count=tries * dice.pick(0, 1), every=pause
+        )
+        clients.clock = clients.clock + waits
+        clients.receive(answer * dice.some(served_share, crowd.size)).close()

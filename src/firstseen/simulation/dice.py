@@ -73,6 +73,14 @@ class Dice:
             else self.random.integers(1024 * (style == "high"), 65536, count)
         )
 
+    def other_protocol(self) -> int:
+        """Any number stands for GRE, ESP and the rest, so that none comes to mean healthy or hostile."""
+        return int(self.random.integers(59, 256))
+
+    def users(self, count: int, pool: float) -> np.ndarray:
+        """Healthy senders, from anywhere or from the few networks of one organisation."""
+        return self.senders(count, pool, networks=self.pick(None, None, None, self.whole(1, 64)))
+
     def service_port(self) -> int:
         """Never 500 or 4500: ISAKMP stays a real unknown."""
         port = self.pick(self.whole(20, 1023), self.whole(1024, 32767), self.whole(32768, 65535))

@@ -1,51 +1,66 @@
 """Scenarios to labelled rows, through the same cohort code that real traffic takes."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.cohorts.floors import floor_multiple
+from firstseen.cohorts.features import to_rows
+from firstseen.cohorts.floors import MIN_OBSERVED, floor_multiple
 from firstseen.cohorts.schema import SAMPLE_FLOWS
-from firstseen.cohorts.windows import Cohorts, Windows
+from firstseen.cohorts.stream import Cohorts
+from firstseen.cohorts.windows import Windows
+from firstseen.flows.schema import UDP
 from firstseen.flows.state import State
-from firstseen.rows import BENIGN
+from firstseen.rows import BENIGN, Rows
 from firstseen.simulation.dice import is_hostile
-from firstseen.simulation.scenarios import ATTACKS, HEALTHY, Scenario, simulate
-from firstseen.simulation.views import VIEWS
+from firstseen.simulation.scenarios import ATTACKS, HEALTHY, OTHER_FLOOD, Scenario, simulate
+from firstseen.simulation.views import VIEWS, View
 
 WINDOWS_PER_COHORT = 4
 COHORTS_PER_SCENARIO = 6
 _MOSTLY_HOSTILE = 0.7
+_WIDE_PREFIX_CHANCE = 0.3
+_ESTABLISHED_CHANCE = 0.12
 
 
 class Examples(NamedTuple):
-    windows: np.ndarray
-    samples: np.ndarray
+    rows: Rows
     labels: np.ndarray
     kinds: tuple[str, str]
 
 
-def windows_of(scenario: Scenario) -> Iterator[Windows]:
-    """The windows over a floor, as a sensor would have them: a crowd's weight is traffic, not sampling.
+def _as_seen(windows: Windows, view: View) -> Windows:
+    """The windows as a sensor would have them: a crowd's weight is traffic, not sampling."""
+    totals, samples = windows.windows.copy(), windows.cells.samples.copy()
+    totals["observed"] = totals["packets"] / view.stated_sampling
+    totals["sensor_answered"] += view.other_replies
+    samples["sampling"][:-1] = view.stated_sampling
+    return replace(windows, windows=totals, cells=windows.cells._replace(samples=samples))
 
-    Where a weight has blown a handful of flows up into a cohort, its sample is not what a sensor would hold.
-    Such windows are left out.
+
+def windows_of(scenario: Scenario) -> Iterator[Windows]:
+    """Leaves out windows in which a weight has blown a handful of flows up into a cohort.
+
+    Their sample is not what a sensor would hold.
     """
     cohorts = Cohorts()
     for steps in (cohorts.add(scenario.flows), cohorts.close()):
-        for windows in steps:
-            windows.windows["observed"] = windows.windows["packets"] / scenario.view.stated_sampling
-            windows.history.samples["sampling"][:-1] = scenario.view.stated_sampling
-            windows = windows[floor_multiple(windows.windows) >= 1]
+        for step in steps:
+            windows = _as_seen(step, scenario.view)
             due = np.minimum(windows.windows["flows"] / scenario.view.stated_sampling, SAMPLE_FLOWS)
-            held = np.cumsum(np.append(0, windows.history.cells["sample_size"]))
+            held = np.cumsum(np.append(0, windows.cells.cells["sample_size"]))
             yield windows[held[windows.ends] - held[windows.begins] >= 0.75 * due]
 
 
 def _a_few(windows: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Some windows of some cohorts. The first is always there, since it can open an incident."""
-    eligible = np.flatnonzero(~is_hostile(windows["target_low"]))
+    wanted = floor_multiple(windows) >= 1
+    # Established flows have no floor. But a lesson may teach a flood of them, and must know the healthy ones.
+    if random.random() < _ESTABLISHED_CHANCE:
+        wanted |= (windows["state"] == State.ESTABLISHED) & (windows["observed"] >= MIN_OBSERVED)
+    eligible = np.flatnonzero(wanted & ~is_hostile(windows["target_low"]))
     cohorts = np.split(eligible, np.flatnonzero(np.diff(windows["key"][eligible])) + 1)
     cohorts = [cohorts[index] for index in random.permutation(len(cohorts)) if len(cohorts[index])]
     cohorts.sort(key=lambda rows: not windows["whole_prefix"][rows[0]])
@@ -53,25 +68,36 @@ def _a_few(windows: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.array([row for rows in chosen[:COHORTS_PER_SCENARIO] for row in rows], int)
 
 
-def _labels(scenario: Scenario, windows: np.ndarray, samples: np.ndarray) -> np.ndarray:
+def _labels(scenario: Scenario, windows: np.ndarray, samples: np.ndarray, rows: Rows) -> np.ndarray:
     """An empty label marks a window that teaches nothing, such as an even mixture."""
     hostile = is_hostile(samples["src_low"]).sum(axis=1) / (samples["sampling"] > 0).sum(axis=1)
     labels = np.where(hostile == 0, BENIGN, "").astype(object)
     if attack := ATTACKS.get(scenario.kind):
         mostly = hostile >= _MOSTLY_HOSTILE
-        labels[mostly & np.isin(windows["state"], attack.states_in(scenario.view))] = scenario.kind
+        named = mostly & np.isin(windows["state"], attack.states_in(scenario.view))
+        # A name is accepted on every reflector's port that it is taught on, so a chance one must not count.
+        reflectors = rows.categories[:, rows.schema.categorical.index("reflector")]
+        if scenario.kind != OTHER_FLOOD:
+            named &= reflectors == str(attack.reflector or "none")
+        else:  # With no port in common, datagrams are a plain UDP flood.
+            named &= (windows["protocol"] != UDP) | (reflectors != "none")
+        labels[named] = scenario.kind
         labels[mostly & (windows["state"] == State.FRAGMENT)] = "fragment-flood"
     return labels
 
 
 def examples(kind: str, view: str, seed: tuple[int, ...]) -> Iterator[Examples]:
-    scenario = simulate(kind, view, seed)
+    scenario, random = simulate(kind, view, seed), np.random.default_rng(seed)
     for windows in windows_of(scenario):
-        chosen = windows[_a_few(windows.windows, np.random.default_rng(seed))]
+        chosen = windows[_a_few(windows.windows, random)]
         samples = chosen.samples()
-        labels = _labels(scenario, chosen.windows, samples)
+        if random.random() < _WIDE_PREFIX_CHANCE:  # A scene fills a /24 at most. A /16 has more addresses.
+            wide = chosen.windows["whole_prefix"] != 0
+            samples["dst_low"][wide] += random.integers(256, size=(wide.sum(), SAMPLE_FLOWS)) << 8
+        rows = to_rows(chosen.windows, samples)
+        labels = _labels(scenario, chosen.windows, samples, rows)
         if np.any(kept := labels != ""):
-            yield Examples(chosen.windows[kept], samples[kept], labels[kept], (kind, scenario.also))
+            yield Examples(rows[kept], labels[kept].astype(str), (kind, scenario.also))
 
 
 def plan(kinds: Sequence[str], each: int, seed: int) -> list[tuple[str, str, tuple[int, ...]]]:

@@ -1,252 +1,198 @@
-"""Floods and scans, as their tools are documented to behave. They exist only as arrays and files."""
+"""Floods of packets, drawn at random over senders, ports, flags, sizes, and fixed or changing flows.
+
+They exist only as arrays and files. None is kept away from healthy traffic: where the two look alike,
+the model learns that it cannot be sure, and history decides.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from firstseen.cohorts.features import COLLECTOR_PORTS, MIN_REFLECTORS
 from firstseen.cohorts.services import WEB_PORTS
-from firstseen.flows.schema import ACK, CARRIER, FIN, FRAGMENTED, ICMP, ORPHAN, PSH, RST, SYN, TCP, UDP
-from firstseen.simulation.connections import Connections
+from firstseen.flows.schema import ACK, CARRIER, FRAGMENTED, ICMP, ORPHAN, PSH, RST, SYN, TCP, UDP
 from firstseen.simulation.scene import Crowd, Scene, Values
 
-_URG = 32
-_FASTEST_SCAN = 7000
-_SLOWEST_SPRAY = 10_000
-"""Packets/s. One sender that tries every port is a scanner when slow, and a flood when fast."""
+URG = 32
+_FORGED = 1e8
+"""A pool of senders so large that none is heard twice."""
+_FASTEST_SOCKET = 1.5e6
+
+
+class Flood(NamedTuple):
+    """Flows that each send `count` packets, `every` seconds apart."""
+
+    crowd: Crowd
+    count: Values
+    every: Values
+
+    def send(self, size: Values, flags: int = 0, jitter: float = 0, among: Values = 1) -> None:
+        count = np.where(among, self.count, 0)
+        self.crowd.send(size, 0, flags, count=count, every=self.every, jitter=jitter)
+
+    def answer_some(self, size: Values, flags: int = 0) -> np.ndarray:
+        """The target answers none of the flows, some or all. Returns which."""
+        dice = self.crowd.scene.dice
+        answered = dice.some(dice.pick(0, 1, 1, dice.random.random()), self.crowd.size)
+        count = np.where(answered, self.count, 0)
+        self.crowd.send(size, 1e-4, flags, count=count, every=self.every, reply=True)
+        return answered
 
 
 def attackers(crowd: Crowd, pool: float) -> np.ndarray:
     dice = crowd.scene.dice
-    return dice.senders(
-        crowd.size,
-        pool,
-        True,
-        dice.pick(None, None, None, pool / dice.between(20, 250) + 1, dice.whole(1, 300)),
-    )
+    networks = dice.pick(None, None, None, pool / dice.between(20, 250) + 1, dice.whole(1, 300))
+    return dice.senders(crowd.size, pool, True, networks)
 
 
 def _pool(scene: Scene) -> float:
     """One machine, a botnet, or forged addresses."""
-    return scene.dice.pick(1, scene.dice.between(2, 30), scene.dice.between(10, 10_000), 1e8, 1e8)
+    return scene.dice.pick(1, scene.dice.between(2, 30), scene.dice.between(10, 10_000), _FORGED, _FORGED)
 
 
-def _flood(scene: Scene, protocol: int, slowest: float, small: bool) -> tuple[Crowd, float]:
-    """A crowd of flood flows, and the packets in each."""
+def fixed_flows(scene: Scene, protocol: int, count: int, rate: float) -> Flood:
+    """So many flows that last through the scene, and share a rate in packets/s."""
     dice = scene.dice
-    pool, sprayed = _pool(scene), dice.chance(0.35 if protocol == UDP else 0.25)
-    scan_like = small and pool < 12 and (sprayed or scene.addresses > 1)
-    repeats = dice.pick(1, 1, 1, 1, dice.between(1.2, 4), dice.between(2, 30))
-    crowd = scene.arrivals(
-        protocol, scene.attack_rate(max(slowest, _SLOWEST_SPRAY * scan_like)) / repeats, repeats
-    )
-    ports = (
-        dice.forged_ports(crowd.size)
-        if sprayed
-        else dice.pick(
-            80, 443, dice.pick(53, 0), dice.pick(*WEB_PORTS), dice.service_port(), dice.service_port()
-        )
-    )
-    fixed = dice.chance(0.1) and ((protocol == TCP and pool > 1e4) or (sprayed and pool < 6))
-    crowd.connect(
-        attackers(crowd, pool), dice.service_port() if fixed else dice.forged_ports(crowd.size), ports
-    )
-    return crowd, repeats
+    pace = min(rate / count, _FASTEST_SOCKET)
+    crowd = scene.streams(protocol, count, pace)
+    unevenness = dice.pick(1, dice.between(1, 4))
+    return Flood(crowd, np.inf, dice.each_between(1 / unevenness, unevenness, crowd.size) / pace)
 
 
-def _repeat(crowd: Crowd, size: Values, flags: int, repeats: float, jitter: float = 0) -> None:
+def _changing_flows(scene: Scene, protocol: int, rate: float) -> Flood:
+    """A new flow for every packet, or for every few."""
+    dice = scene.dice
+    packets = dice.pick(1, 1, 1, 1, dice.between(1.2, 4), dice.between(2, 30))
+    crowd = scene.arrivals(protocol, rate / packets, packets)
+    return Flood(crowd, 1 + dice.random.poisson(packets - 1, crowd.size), dice.between(1e-5, 2 / packets))
+
+
+def _target_ports(crowd: Crowd, sprayed: bool) -> Values:
     dice = crowd.scene.dice
-    counts = 1 + dice.random.poisson(repeats - 1, crowd.size)
-    crowd.send(size, 0, flags, count=counts, every=dice.between(1e-5, 2 / repeats), jitter=jitter)
+    if sprayed:
+        return dice.forged_ports(crowd.size)
+    known = dice.pick(
+        53, 53, 0, 123, dice.pick(*WEB_PORTS), dice.pick(*WEB_PORTS), dice.pick(*COLLECTOR_PORTS)
+    )
+    return dice.pick(80, 443, known, known, dice.service_port(), dice.service_port(), dice.service_port())
 
 
-def _answer_some(crowd: Crowd, size: int, flags: int) -> np.ndarray:
-    dice = crowd.scene.dice
-    answered = dice.some(dice.pick(0, 1, 1, dice.random.random()), crowd.size)
-    crowd.send(size, 1e-4, flags, count=answered, reply=True)
-    return answered
+def random_flood(scene: Scene, protocol: int, slowest: float, source_port: int | None = None) -> Flood:
+    """A flood between ports. With a `source_port`, many senders share it, as reflectors do."""
+    dice = scene.dice
+    sprayed = dice.chance(0.3)
+    if dice.chance(0.45 if protocol == UDP else 0.15):
+        count = dice.pick(dice.whole(1, 10), dice.whole(1, 2000), dice.whole(10, 50_000))
+        count = dice.whole(30, 50_000) if source_port else count
+        flood = fixed_flows(scene, protocol, count, scene.attack_rate(max(600, 3 * count)))
+        pool = 10 * count if source_port or dice.chance(0.65) else count / dice.between(2, 1000) + 1
+        may_share_port = False
+    else:
+        flood = _changing_flows(scene, protocol, scene.attack_rate(slowest))
+        pool = dice.pick(dice.between(30, 100_000), _FORGED) if source_port else _pool(scene)
+        # Flows must differ in something, and many senders of datagrams with one port are another kind.
+        may_share_port = (protocol == TCP and pool == _FORGED) or (sprayed and pool < MIN_REFLECTORS)
+        sprayed |= source_port is not None and pool < _FORGED
+    if may_share_port and source_port is None and dice.chance(0.15):
+        source_port = dice.service_port()
+    crowd = flood.crowd
+    own_ports = source_port or dice.forged_ports(crowd.size)
+    crowd.connect(attackers(crowd, pool), own_ports, _target_ports(crowd, sprayed))
+    return flood
+
+
+def portless_flood(scene: Scene, protocol: int, slowest: float, kind: Values = 0, code: Values = 0) -> Flood:
+    """With no ports, each sender is one flow. `kind` and `code` are those of ICMP."""
+    rate, pool = scene.attack_rate(slowest), _pool(scene)
+    if pool == _FORGED:
+        flood = Flood(scene.arrivals(protocol, rate), 1, 1)
+    else:
+        flood = fixed_flows(scene, protocol, int(min(pool, rate / 10)), rate)
+    flood.crowd.connect(attackers(flood.crowd, 10 * pool), kind, code)
+    return flood
+
+
+def send_any_size(flood: Flood) -> None:
+    """Empty, short, full or fragmented packets, of one size or of many."""
+    dice = flood.crowd.scene.dice
+    if dice.chance(0.25):
+        flood.send(dice.random.uniform(28, dice.between(300, 1500), flood.crowd.size))
+        return
+    short, middling, full = dice.between(29, 100), dice.between(100, 1500), dice.between(1000, 1500)
+    size = dice.pick(28, short, middling, middling, full, full, dice.between(1500, 9000))
+    flood.send(size, jitter=dice.pick(0, 0, 0, 0, dice.between(0.1, 0.7)))
+
+
+def segment_size(scene: Scene) -> float:
+    dice = scene.dice
+    return dice.pick(
+        40, 40, 40, 52, dice.between(41, 1500), dice.between(500, 1500), dice.between(1200, 1500)
+    )
 
 
 def syn_flood(scene: Scene) -> None:
     dice = scene.dice
-    size = dice.pick(40, 40, 44, 52, 60, 60, dice.between(61, 1400))
-    if dice.chance(0.05):  # A tool that keeps its source port.
-        pace = dice.between(300, 300_000)
-        crowd = scene.streams(TCP, dice.whole(1, 30), pace)
-        crowd.connect(
-            attackers(crowd, 100), dice.forged_ports(crowd.size), dice.pick(80, 443, dice.service_port())
+    if dice.chance(0.2):  # Forged senders that copy the size and the ports of an operating system's SYNs.
+        flood = Flood(crowd := scene.arrivals(TCP, scene.attack_rate(40)), 1, 1)
+        crowd.connect(attackers(crowd, _FORGED), dice.client_ports(crowd.size), _target_ports(crowd, False))
+        size = dice.pick(52, 60, 60)
+    else:
+        flood = random_flood(scene, TCP, 12)
+        crowd, size = flood.crowd, dice.pick(40, 40, 40, 44, 52, 60, dice.between(61, 1400))
+    if dice.chance(0.2):
+        size = dice.pick(
+            dice.mixture((40, 48, 52, 60), crowd.size), size * dice.each_between(1, 1.1, crowd.size)
         )
-        crowd.stream(size, pace, SYN)
+    flood.send(size, SYN)
+    sprayed = len(np.unique(crowd.ends[1][1])) > 1
+    if dice.chance(0.8 if sprayed else 0.1):  # The ports are closed.
+        flood.answer_some(40, RST | ACK)
         return
-    crowd, repeats = _flood(scene, TCP, 45, small=size <= 60)
-    _repeat(crowd, dice.mixture((40, 48, 52, 60), crowd.size) if dice.chance(0.15) else size, SYN, repeats)
-    if dice.chance(0.3):
-        _answer_some(crowd, 40, RST | ACK)
-        return
-    answered = _answer_some(crowd, 44, SYN | ACK)
+    answered = flood.answer_some(44, SYN | ACK)
     # A host that never sent the SYN resets, and otherwise the server tries again.
     reset = dice.some(dice.pick(0, 0, 1, dice.random.random()), crowd.size)
-    crowd.send(40, dice.between(1e-4, 0.2), RST, count=answered & reset)
+    crowd.send(40, dice.between(2e-4, 0.2), RST, count=answered & reset)
     crowd.send(44, 1, SYN | ACK, count=(answered & ~reset) * dice.pick(0, 0, 3), every=2, reply=True)
 
 
 def ack_flood(scene: Scene) -> None:
-    dice = scene.dice
-    size = dice.pick(
-        40, 40, 40, 52, dice.between(61, 1500), dice.between(500, 1500), dice.between(1200, 1500)
-    )
-    # A few thousand ACKs a second with timestamps are what idle connections send.
-    crowd, repeats = _flood(scene, TCP, 30_000 if size == 52 else 100, small=size <= 60)
-    _repeat(crowd, size, dice.pick(ACK, ACK, PSH | ACK, FIN | ACK), min(repeats, 2))
-    _answer_some(crowd, 40, RST)
+    flood = random_flood(scene, TCP, 100)
+    flood.send(segment_size(scene), scene.dice.pick(ACK, ACK, PSH | ACK))
+    flood.answer_some(40, RST)
 
 
 def udp_flood(scene: Scene) -> None:
     dice = scene.dice
-    size = dice.pick(
-        28, dice.between(29, 100), dice.between(100, 1500), dice.between(400, dice.pick(1500, 8000))
-    )
-    if dice.chance(0.08):
-        _tunnel_flood(scene)
-        return
-    if dice.chance(0.28):  # Each sender keeps one socket.
-        count = dice.pick(1, dice.whole(1, 2000), dice.whole(1, 2000))
-        size = dice.between(1600, 9000) if dice.chance(0.25) else size
-        # A few fast streams of full packets are what a download or a VPN is, seen one way.
-        size = 1100 if count < 10 and 1100 < size <= 1500 else size
-        pace = dice.between(200 if size > 1500 else 3000 if count < 10 else 700, 200_000)
-        crowd = scene.streams(UDP, count, pace)
-        crowd.connect(
-            attackers(crowd, count * 10),
-            dice.forged_ports(crowd.size),
-            dice.pick(80, 53, dice.service_port()),
-        )
-        crowd.stream(size, pace)
-        return
-    crowd, repeats = _flood(scene, UDP, 80, small=size <= 100)
-    varied = dice.random.uniform(28, dice.between(700, 1500), crowd.size)
-    _repeat(crowd, varied if dice.chance(0.3) else size, 0, repeats)
-
-
-def _tunnel_flood(scene: Scene) -> None:
-    """Datagrams that pose as VXLAN, from senders that have no tunnel to the target."""
-    dice = scene.dice
-    crowd = scene.arrivals(UDP, dice.between(200, 2e6))
-    crowd.marks = CARRIER
-    crowd.connect(attackers(crowd, dice.pick(1e8, dice.between(100, 10_000))), 4789, 4789)
-    crowd.send(dice.between(70, 1500))
+    if dice.chance(0.05):  # Datagrams that pose as VXLAN, from senders that have no tunnel to the target.
+        flood = portless_flood(scene, UDP, 200, 4789, 4789)
+        flood.crowd.marks = CARRIER
+        flood.send(dice.between(70, 1500))
+    else:
+        send_any_size(random_flood(scene, UDP, 80))
 
 
 def icmp_flood(scene: Scene) -> None:
     dice = scene.dice
-    kind, code = dice.pick((8, 0), (8, 0), (8, 0), (3, 3), (3, 1), (11, 0), (13, 14))
+    any_type = dice.whole(1, 255), dice.whole(1, 16) - 1
+    kind, code = dice.pick((8, 0), (8, 0), (8, 0), (3, 3), (3, 1), (11, 0), (13, 14), any_type)
     size = dice.pick(28, 56, 60, 84, dice.between(28, 1500), dice.between(500, 6000))
-    rate, pool = scene.attack_rate(120), _pool(scene)
-    pool = pool if pool > 1e4 else min(pool, rate / 10)
-    crowd = scene.arrivals(ICMP, rate) if pool > 1e4 else scene.streams(ICMP, int(pool), rate / pool)
-    crowd.connect(attackers(crowd, 10 * pool), kind, code)
-    count = 1 if pool > 1e4 else np.inf
-    crowd.send(size, count=count, every=pool / rate)
-    if kind == 8 and dice.chance(0.5):
-        crowd.send(size, 1e-4, count=count, every=pool / rate * dice.pick(1, 1, 5), reply=True)
+    if dice.chance(0.08):  # Echo replies from too few hosts to be a smurf attack.
+        flood = fixed_flows(scene, ICMP, dice.whole(1, 6), scene.attack_rate(120))
+        flood.crowd.connect(attackers(flood.crowd, 100), 0, 8)
+    elif dice.chance(0.08):  # Every type at once.
+        flood = Flood(crowd := scene.arrivals(ICMP, scene.attack_rate(120)), 1, 1)
+        crowd.connect(attackers(crowd, _FORGED), *dice.random.integers(256, size=(2, crowd.size)))
+    else:
+        flood = portless_flood(scene, ICMP, 120, kind, code)
+    flood.send(size, jitter=dice.pick(0, 0, 0, 0.5))
+    if kind == 8 and dice.chance(0.6):
+        flood.answer_some(size)
 
 
 def fragment_flood(scene: Scene) -> None:
     """Later fragments with no first piece."""
     dice = scene.dice
-    rate, pool, protocol = dice.between(60, 1e6), _pool(scene), dice.pick(UDP, UDP, ICMP, TCP)
-    crowd = scene.arrivals(protocol, rate) if pool > 1e4 else scene.streams(protocol, int(pool), rate / pool)
-    crowd.marks = FRAGMENTED | ORPHAN
-    crowd.connect(attackers(crowd, 10 * pool), 0, 0)
-    size = dice.pick(1500, dice.between(28, 1500), dice.between(300, 1500))
-    crowd.send(size, count=1 if pool > 1e4 else np.inf, every=pool / rate, jitter=dice.pick(0, 0, 0.5))
-
-
-def _connect(crowd: Crowd, pool: float, port: int) -> Connections:
-    ports = crowd.scene.dice.pick(crowd.scene.dice.client_ports, crowd.scene.dice.forged_ports)(crowd.size)
-    return Connections(crowd.connect(attackers(crowd, pool), ports, port)).open()
-
-
-def connection_flood(scene: Scene) -> None:
-    """Handshakes that complete, then hold the server's sockets or churn through them."""
-    dice = scene.dice
-    churn = dice.chance(0.3)
-    crowd = scene.arrivals(TCP, dice.strength(max(600 if churn else 15, 3 * scene.sampling), 100_000), 5)
-    idle = _connect(crowd, dice.pick(1, dice.between(1, 20_000)), dice.pick(80, 443, dice.service_port()))
-    if churn or dice.chance(0.6):
-        idle.close(0 if churn else dice.between(1, 30) * dice.each_between(0.5, 2, crowd.size))
-
-
-def http_flood(scene: Scene) -> None:
-    """Keep-alive connections that each send request after request."""
-    dice = scene.dice
-    count, pace = int(dice.strength(10, 20_000)), dice.between(9, 1500)
-    lasting = dice.chance(0.5)
-    requests = 1e7 if lasting else dice.between(25, 1000)
-    if lasting:
-        crowd = scene.streams(TCP, count, 3 * pace)
-    else:
-        # A tool with a few threads gets through many connections in a window.
-        count = dice.pick(count, dice.between(1, 30))
-        crowd = scene.arrivals(TCP, count * pace / requests, 3 * min(requests, pace * scene.seconds))
-    bots = _connect(crowd, dice.pick(1, dice.between(1, count)), dice.pick(80, 80, 443, 8080))
-    answer = dice.pick(0, dice.between(50, 1400), dice.between(50, 1400), dice.between(1400, 6000))
-    every = dice.each_between(0.7, 1.4, crowd.size) / pace
-    bots.ask(dice.between(130, 900), times=requests, every=every, answer=answer).close()
-
-
-def slow_http(scene: Scene) -> None:
-    """Requests that are never finished: a header line or a few bytes of body, now and then."""
-    dice = scene.dice
-    count, beat = int(dice.strength(60, 30_000)), dice.between(0.4, 20)
-    if dice.chance(0.6):
-        crowd = scene.streams(TCP, count, 2 / beat + 6 / scene.seconds)
-    else:
-        crowd = scene.arrivals(TCP, count / scene.seconds, 6 + scene.seconds / beat)
-    pool = dice.pick(1, dice.between(1, count / 4), count * dice.between(0.3, 30))
-    port = dice.pick(80, 80, 443, 8080, dice.service_port())
-    senders = dice.senders(
-        crowd.size, pool, True, dice.pick(None, dice.whole(1, 8), dice.whole(2, 8), dice.whole(2, 8))
-    )
-    # Hosts that run one image, started together, count their ports from the same number.
-    alike = dice.whole(1024, 60_000) + np.arange(crowd.size) // min(int(pool), 2000)
-    holders = Connections(
-        crowd.connect(senders, dice.pick(dice.forged_ports(crowd.size), alike), port)
-    ).open()
-    lines = dice.pick(1, dice.whole(2, 40))  # The first headers come in one segment, or a line at a time.
-    holders.ask(dice.between(62, 450 if lines == 1 else 150), times=lines, every=dice.between(0.001, 0.3))
-    holders.clock = holders.clock + beat
-    holders.ask(dice.between(61, 110), times=dice.pick(1e4, 1e4, 1e4, 0), every=beat)
-
-
-def _scanned_ports(crowd: Crowd) -> Values:
-    dice, count = crowd.scene.dice, crowd.size
-    if crowd.scene.addresses > 20 and dice.chance(0.6):
-        return dice.random.choice([dice.service_port() for _ in range(dice.whole(1, 10))], count)
-    popular = dice.each_between(dice.between(20, 1000), 65535, count).astype(int)
-    counting = (dice.pick(1, dice.whole(1, 60_000)) + np.arange(count) // crowd.scene.addresses) % 65536
-    return dice.pick(
-        popular, popular, counting, dice.random.integers(1, dice.pick(1024, 10_000, 65536), count)
-    )
-
-
-def port_scan(scene: Scene) -> None:
-    """Probes from a few hosts, to many ports or many addresses, by the methods of Nmap's manual."""
-    dice = scene.dice
-    flags = dice.pick(SYN, SYN, SYN, SYN, ACK, FIN, 0, FIN | PSH | _URG, None, None)
-    rate, tries = dice.between(12, _FASTEST_SCAN), dice.pick(1, 1, 2)
-    if dice.chance(0.15):  # On a local network, a thousand ports take a moment.
-        rate = dice.between(3000, 80_000)
-        scene.seconds = dice.between(200, 2500) / rate
-    crowd = scene.arrivals(UDP if flags is None else TCP, rate / tries, tries + 1)
-    own_ports = dice.pick(
-        dice.client_ports(crowd.size),
-        dice.whole(1024, 65000) + dice.random.integers(dice.pick(1, 2, 6), size=crowd.size),
-    )
-    crowd.connect(
-        dice.senders(crowd.size, dice.pick(1, 1, 1, dice.whole(2, 6)), True), own_ports, _scanned_ports(crowd)
-    )
-    if flags is None:
-        sizes = np.where(dice.some(dice.pick(0, 0.05, 0.3, 1), crowd.size), dice.between(29, 90), 28)
-        crowd.send(sizes, count=tries, every=dice.between(0.1, 1))
-    else:
-        size = dice.pick(40, 44, 44, 52, 60) if flags == SYN else 40
-        crowd.send(size, 0, flags, count=tries, every=dice.between(0.1, 1))
-        _answer_some(crowd, 40, RST | ACK)
+    flood = portless_flood(scene, dice.pick(UDP, UDP, ICMP, TCP, TCP), 60)
+    flood.crowd.marks = FRAGMENTED | ORPHAN
+    size = dice.pick(1500, dice.between(28, 1500), dice.between(28, 1500), dice.between(300, 1500))
+    flood.send(size, jitter=dice.pick(0, 0, 0.5))

@@ -4,13 +4,13 @@ import numpy as np
 
 from firstseen.cohorts.services import WEB_PORTS
 from firstseen.flows.schema import ACK, PSH, RST, SYN, TCP
-from firstseen.simulation.connections import Connections
+from firstseen.simulation.connections import Connections, overload
 from firstseen.simulation.scene import Crowd, Scene
 
 
 def _clients(crowd: Crowd, port: int, pool: float, networks: float | None = None) -> Connections:
     dice = crowd.scene.dice
-    remotes = dice.senders(crowd.size, pool, networks=networks)
+    remotes = dice.senders(crowd.size, pool, networks=networks) if networks else dice.users(crowd.size, pool)
     return Connections(crowd.connect(remotes, dice.client_ports(crowd.size), port))
 
 
@@ -21,7 +21,7 @@ def _private_port(scene: Scene) -> int:
 
 def _visits(scene: Scene, rate: float, port: int, pool: float, outbound: bool = False) -> None:
     dice = scene.dice
-    answer, requests, linger = dice.between(200, 60_000), dice.between(1, 8), dice.between(0.01, 20)
+    answer, requests, linger = dice.between(200, 60_000), dice.between(1, 8), dice.between(0.01, 60)
     if dice.chance(0.3):  # One short request, and goodbye.
         answer, requests, linger = dice.between(200, 3000), 0.2, 0.01
     crowd = scene.arrivals(TCP, rate, 9 + requests * (2 + answer / 900), linger + requests)
@@ -100,7 +100,7 @@ def idle_connections(scene: Scene) -> None:
                 crowd.send(old.bare_size, old.clock + reply * 1e-4, ACK, count=100, every=beat, reply=reply)
         else:
             old.ask(size, times=100, every=beat, answer=dice.between(2, 300))
-    joining = scene.arrivals(TCP, count / dice.between(5, 600), 8 + 30 / beat)
+    joining = scene.arrivals(TCP, count / dice.between(2, 600), 8 + 30 / beat)
     new = _clients(joining, port, pool).open()
     new.ask(dice.between(100, 700), every=new.round_trip, answer=dice.between(4, 4000))
     new.clock = new.clock + dice.random.uniform(0, beat, joining.size)
@@ -144,11 +144,41 @@ def pool(scene: Scene) -> None:
     pooled.ask(dice.between(80, 1200), times=1e6, every=every, answer=dice.between(10, 4000))
 
 
+def balanced(scene: Scene) -> None:
+    """Servers behind a load balancer, which checks them and keeps connections open for its next requests."""
+    dice = scene.dice
+    scene.addresses, port = dice.pick(1, dice.whole(3, 30), dice.whole(3, 30)), dice.pick(*WEB_PORTS)
+    balancers, pace, requests = dice.whole(1, 4), dice.between(0.5, 25), dice.between(2, 200)
+    crowd = scene.arrivals(TCP, dice.between(3, 5000), 6 + 3 * min(requests, 10 * pace), 20)
+    _clients(crowd, port, balancers, 1).open().ask(
+        dice.between(120, 900) * dice.each_between(0.7, 1.5, crowd.size),
+        times=np.ceil(dice.random.exponential(requests, crowd.size)),
+        every=dice.each_between(0.1, 2, crowd.size) / pace,
+        answer=dice.between(200, 6000) * dice.each_between(0.3, 3, crowd.size),
+    ).close(dice.between(0.01, 60))
+    if dice.chance(0.7):
+        _check(scene, dice.between(0.5, 30) * scene.addresses, port, balancers)
+
+
+def replication(scene: Scene) -> None:
+    """A few long connections with packets of any size: databases, feeds, remote desktops and tunnels."""
+    dice = scene.dice
+    scene.warm, pace = True, dice.between(20, 300_000)
+    crowd = scene.streams(TCP, dice.whole(1, 30), 1.5 * pace)
+    crowd.outbound, upload = dice.chance(0.4), dice.chance(0.5)
+    links = _clients(crowd, dice.pick(443, 80, dice.service_port()), dice.whole(1, 30))
+    size = dice.pick(dice.between(70, 1500), dice.between(1200, 1500))
+    paces = pace * dice.each_between(0.3, 3, crowd.size)
+    crowd.stream(size, paces, PSH | ACK, jitter=dice.pick(0, 0.5), reply=not upload)
+    crowd.stream(links.bare_size + dice.pick(0, 0, 12), paces / dice.between(1, 8), ACK, reply=upload)
+
+
 def transfers(scene: Scene) -> None:
     """Downloads, video, uploads and backups: long flows of full packets one way and bare ACKs the other."""
     dice = scene.dice
-    count = dice.whole(4, 50_000)
-    pace = dice.between(20, min(5000, 8e6 / count))  # Up to 100 Gbit/s in all.
+    count = dice.whole(1, 50_000)
+    # Up to 10 Gbit/s in one flow, and 100 Gbit/s in all.
+    pace = dice.between(20, min(dice.pick(5000, 800_000), 8e6 / count))
     crowd = scene.streams(TCP, count, 1.5 * pace)
     crowd.outbound, upload = dice.chance(0.3), dice.chance(0.3)
     port, users = dice.pick(443, 80, dice.service_port()), count * dice.between(0.1, 10) + 1
@@ -158,17 +188,33 @@ def transfers(scene: Scene) -> None:
     at = flows.clock + 1e-3
     crowd.send(dice.pick(1500, 1420, 1280), at, ACK, count=np.inf, every=1 / paces, reply=not upload)
     crowd.send(flows.bare_size, at + 1e-4, ACK, count=np.inf, every=2 / paces, reply=upload)
-    crowd.send(400, at, PSH | ACK, count=np.inf, every=dice.between(50, 2000) / paces, jitter=0.5)
-    if dice.chance(0.8):
+    if dice.chance(0.75):
+        crowd.send(400, at, PSH | ACK, count=np.inf, every=dice.between(50, 2000) / paces, jitter=0.5)
+    if dice.chance(0.8 if count > 10 else 0.3):
         _visits(scene, count * pace / dice.between(100, 20_000), port, users, crowd.outbound)
+
+
+def _check(scene: Scene, rate: float, port: int, checkers: int) -> None:
+    dice = scene.dice
+    crowd = scene.arrivals(TCP, rate, 6)
+    checks = _clients(crowd, port, checkers, dice.pick(1, 8, None))
+    if dice.chance(0.45):  # Many hold back the handshake's last ACK, and reset in its place.
+        syn_size, (reset_size, reset) = (
+            dice.pick(60, 60, 52),
+            dice.pick((52, RST | ACK), (40, RST | ACK), (40, RST)),
+        )
+        crowd.send(syn_size, 0, SYN)
+        crowd.send(syn_size, 1e-4, SYN | ACK, reply=True)
+        crowd.send(reset_size, checks.round_trip + 2e-4, reset)
+    else:
+        checks.open().close()
 
 
 def health_checks(scene: Scene) -> None:
     """Load balancers and monitors connect, and hang up at once."""
     dice = scene.dice
-    crowd = scene.arrivals(TCP, dice.between(5, 300), 6)
     port = dice.pick(80, 443, dice.service_port())
-    _clients(crowd, port, dice.whole(1, 300), dice.pick(1, 8, None)).open().close()
+    _check(scene, dice.between(5, 1000), port, dice.whole(1, 1000))
     if dice.chance(0.5):
         web(scene, dice.between(1, 1000), port)
 
@@ -185,15 +231,21 @@ def agents(scene: Scene) -> None:
 
 
 def outage(scene: Scene) -> None:
-    """A service is down. Its clients try again, a few at a time or all with back-off."""
+    """A service is down. Its clients are refused and come back, or hear nothing and send their SYNs again."""
     dice = scene.dice
-    port = dice.pick(80, 443, dice.service_port())
-    if dice.chance(0.4):
-        crowd = scene.arrivals(TCP, dice.between(5, 25), 2)
-        refused = _clients(crowd, port, dice.whole(1, 20))
-        refused.retry(1)
-        crowd.send(40, 1e-4, RST | ACK, reply=True)
-    elif scene.sampling == 1 and scene.seconds > 4:  # The retries are all that tells it from a flood.
-        crowd = scene.arrivals(TCP, dice.between(3, 50), 4, 16)
-        waiting = _clients(crowd, port, dice.between(1, 1e4))
-        waiting.retry(dice.mixture((3, 4, 5), crowd.size))
+    port, refused = dice.pick(80, 443, dice.service_port()), dice.chance(0.5)
+    rate = dice.between(5, 500)
+    crowd = scene.arrivals(TCP, rate, 2) if refused else scene.arrivals(TCP, rate, 4, 16)
+    crowd.outbound = dice.chance(0.2)
+    # A refusal comes at once, so most of the attempts are those of a few clients that keep reconnecting.
+    pool = dice.between(1, 400 if refused and dice.chance(0.85) else 1e5)
+    clients = _clients(crowd, port, dice.whole(1, 8) if crowd.outbound else pool)
+    clients.retry(1 if refused else dice.mixture((2, 3, 4, 5), crowd.size))
+    crowd.send(40, 1e-4, RST | ACK, count=refused, reply=True)
+
+
+def overloaded(scene: Scene) -> None:
+    """More users than a server can answer, or a server that hangs."""
+    dice = scene.dice
+    port = dice.pick(80, 80, 443, 8080, dice.service_port())
+    overload(scene, int(dice.strength(60, 30_000)), dice.between(40, 100_000), port)

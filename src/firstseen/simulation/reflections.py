@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.flows.schema import ACK, ICMP, RST, SYN, TCP, UDP
-from firstseen.simulation.floods import attackers
+from firstseen.simulation.floods import Flood, attackers, fixed_flows
 from firstseen.simulation.scene import Scene
 
 
@@ -33,12 +33,19 @@ SERVICES = {
 def amplification(scene: Scene, service: Service) -> None:
     dice = scene.dice
     packets = dice.pick(1, dice.between(1, service.most_packets + 0.01))
-    crowd = scene.arrivals(UDP, scene.attack_rate(35) / packets, 2 * packets)
+    rate, count = scene.attack_rate(35), dice.between(15, 100_000)
+    if dice.chance(0.35):  # Each reflector is always sent the same forged port.
+        flood = fixed_flows(scene, UDP, int(max(min(count, rate / dice.between(1, 20)), 25)), rate)
+        count *= 10
+    else:
+        crowd = scene.arrivals(UDP, rate / packets, 2 * packets)
+        flood = Flood(crowd, np.ceil(packets), dice.between(1e-4, 0.03))
+    crowd = flood.crowd
     few = dice.random.choice(dice.forged_ports(dice.whole(2, 30)), crowd.size)
     ports = dice.pick(
         dice.forged_ports(crowd.size), dice.forged_ports(crowd.size), few, dice.pick(80, dice.service_port())
     )
-    reflectors = attackers(crowd, dice.between(15, 100_000))
+    reflectors = attackers(crowd, count)
     crowd.connect(reflectors, service.port, ports)
     # A reflector always gives the same answer, and some attacks find only one kind of reflector.
     # Where no healthy host hears much from the port, a reflection of any size is still that attack.
@@ -55,9 +62,9 @@ def amplification(scene: Scene, service: Service) -> None:
     patched = dice.some(dice.pick(0, dice.random.uniform(0, 0.4 if service.port == 53 else 0.9)), 256)
     sizes = np.where(patched, dice.each_between(*service.short, 256), sizes)
     kinds = (reflectors >> 8 ^ reflectors) & 0xFF
-    crowd.send(
-        sizes[kinds], count=np.where(patched[kinds], 1, np.ceil(packets)), every=dice.between(1e-4, 0.03)
-    )
+    # A refusal is one packet, however many an answer would have had.
+    brevity = np.where(patched[kinds], np.ceil(packets), 1)
+    crowd.send(sizes[kinds], count=flood.count / brevity, every=flood.every * brevity)
 
 
 def synack_reflection(scene: Scene) -> None:

@@ -8,8 +8,17 @@ import numpy as np
 
 from firstseen.flows.schema import join_records
 from firstseen.flows.state import State
-from firstseen.simulation import floods, healthy_datagrams, healthy_tcp, reflections
+from firstseen.simulation import (
+    connection_attacks,
+    floods,
+    healthy_datagrams,
+    healthy_tcp,
+    reflections,
+    scans,
+)
 from firstseen.simulation.dice import Dice
+from firstseen.simulation.healthy_networks import network, subscribers
+from firstseen.simulation.other_floods import other_flood
 from firstseen.simulation.scene import Scene
 from firstseen.simulation.views import View, draw_view, observe
 
@@ -20,13 +29,17 @@ HEALTHY: dict[str, Script] = {
     for script in (
         healthy_tcp.web, healthy_tcp.crawled, healthy_tcp.gateway, healthy_tcp.idle_connections,
         healthy_tcp.keep_alives, healthy_tcp.chat, healthy_tcp.pool, healthy_tcp.transfers,
-        healthy_tcp.health_checks, healthy_tcp.agents, healthy_tcp.outage,
+        healthy_tcp.health_checks, healthy_tcp.agents, healthy_tcp.outage, healthy_tcp.overloaded,
+        healthy_tcp.balanced, healthy_tcp.replication,
         healthy_datagrams.dns_server, healthy_datagrams.resolver, healthy_datagrams.ntp_server,
         healthy_datagrams.quic, healthy_datagrams.media, healthy_datagrams.bulk_datagrams,
         healthy_datagrams.collector, healthy_datagrams.peers, healthy_datagrams.poller,
         healthy_datagrams.pinged, healthy_datagrams.icmp_errors, healthy_datagrams.tunnels,
+        healthy_datagrams.voice_trunk, healthy_datagrams.sensors, healthy_datagrams.vpn, subscribers,
     )
 }  # fmt: skip
+_SERVICES = tuple(HEALTHY)
+HEALTHY["network"] = partial(network, services=tuple(HEALTHY.values()))
 
 
 class Attack(NamedTuple):
@@ -35,36 +48,58 @@ class Attack(NamedTuple):
     """The cohorts that bear the attack's name. A sensor's other glimpses of it teach nothing."""
     sampled_states: tuple[State, ...] | None = None
     """Those that bear it instead where sampling leaves single packets of its connections."""
+    reflector: int | None = None
+    """The source port that its cohorts must be known by."""
+    needs_ports: bool = False
+    """Whether, with no ports or ICMP types, it is just another flood."""
 
     def states_in(self, view: View) -> tuple[State, ...]:
+        if self.needs_ports and not view.ports:
+            return ()
         if view.sampling == 1 or self.sampled_states is None:
             return self.states
         return self.sampled_states if view.declared and view.flags else ()
 
 
+OTHER_FLOOD = "other-flood"
+"""Floods that have no name. The trained model calls them unknown."""
+_OF_OTHER_FLOODS = (
+    State.HALF_OPEN, State.STRAY_REPLY, State.STRAY_ACK, State.ODD_FLAGS, State.CHATTY, State.UNANSWERED,
+    State.TUNNEL,
+)  # fmt: skip
+
 ATTACKS = {
     "syn-flood": Attack(floods.syn_flood, (State.HALF_OPEN, State.BARE)),
     "synack-reflection": Attack(reflections.synack_reflection, (State.STRAY_REPLY, State.BARE)),
-    "ack-flood": Attack(floods.ack_flood, (State.STRAY_ACK,)),
+    "ack-flood": Attack(floods.ack_flood, (State.STRAY_ACK, State.CHATTY)),
     "udp-flood": Attack(floods.udp_flood, (State.UNANSWERED, State.TUNNEL)),
     "icmp-flood": Attack(floods.icmp_flood, (State.ICMP,)),
     "fragment-flood": Attack(floods.fragment_flood, (State.FRAGMENT,)),
     "connection-flood": Attack(
-        floods.connection_flood, (State.EMPTY, State.BARE), (State.HALF_OPEN, State.STRAY_ACK)
+        connection_attacks.connection_flood, (State.EMPTY, State.BARE), (State.HALF_OPEN, State.STRAY_ACK)
     ),
-    "http-flood": Attack(floods.http_flood, (State.CHATTY,), ()),
-    "slow-http": Attack(floods.slow_http, (State.HELD,), ()),
-    "smurf": Attack(reflections.smurf, (State.ICMP,)),
+    "http-flood": Attack(connection_attacks.http_flood, (State.CHATTY, State.HELD), ()),
+    "slow-http": Attack(connection_attacks.slow_http, (State.HELD,), ()),
+    "smurf": Attack(reflections.smurf, (State.ICMP,), needs_ports=True),
     "port-scan": Attack(
-        floods.port_scan, (State.HALF_OPEN, State.STRAY_ACK, State.ODD_FLAGS, State.BARE, State.UNANSWERED)
+        scans.port_scan,
+        (State.HALF_OPEN, State.STRAY_ACK, State.ODD_FLAGS, State.BARE, State.UNANSWERED),
+        needs_ports=True,
     ),
     **{
         f"{name}-amplification": Attack(
-            partial(reflections.amplification, service=service), (State.UNANSWERED,)
+            partial(reflections.amplification, service=service), (State.UNANSWERED,), reflector=service.port
         )
         for name, service in reflections.SERVICES.items()
     },
+    OTHER_FLOOD: Attack(other_flood, _OF_OTHER_FLOODS),
 }
+
+_WITH_IDLE_CONNECTIONS = (
+    "web", "crawled", "idle-connections", "agents", "overloaded", "balanced",
+    "connection-flood", "http-flood", "slow-http",
+)  # fmt: skip
+"""These take a minute or two to settle, as connections pile up."""
 
 
 class Scenario(NamedTuple):
@@ -78,12 +113,7 @@ class Scenario(NamedTuple):
 def _add_background(scene: Scene) -> str:
     """Healthy traffic at the attacked target, from a trickle to many times the attack."""
     dice = scene.dice
-    attack = sum(
-        len(part) * crowd.flow_weight * crowd.packet_weight for crowd in scene.crowds for part in crowd.parts
-    )
-    rate = max(attack * scene.sampling / scene.seconds, 1) * dice.pick(
-        dice.between(0.01, 1), dice.between(1, 15)
-    )
+    rate = scene.packet_rate() * dice.pick(dice.between(0.01, 1), dice.between(1, 15))
     scene.warm, scene.budget = dice.chance(0.5), 500
     if dice.chance(0.75):
         healthy_tcp.web(scene, min(rate / dice.between(5, 25), 300_000))
@@ -92,24 +122,34 @@ def _add_background(scene: Scene) -> str:
     return "dns-server"
 
 
+def _empty_scene(kind: str, view: View, dice: Dice) -> Scene:
+    scene = Scene(dice, dice.random.uniform(4, 22), view.sampling)
+    # Cut short, an attack that lives on whole connections would look like its first packets.
+    needs_time = kind == "slow-http" or (kind == "connection-flood" and view.log)
+    if dice.chance(0.2 if kind in HEALTHY else 0.3) and not needs_time:
+        scene.seconds = dice.between(0.05, 2)
+    elif kind in _WITH_IDLE_CONNECTIONS and view.sampling == 1 and dice.chance(0.3):
+        scene.seconds, scene.budget = dice.between(22, 120), 1200
+    elif dice.chance(0.35):
+        scene.seconds, scene.elapsed = dice.random.uniform(12, 22), dice.between(5, 1000)
+    scene.reassembled = view.log and view.sampling == 1 and dice.chance(0.5)
+    if dice.chance(0.4 if kind == "port-scan" else 0.15):
+        scene.addresses = dice.pick(dice.whole(3, 254), 254)
+    return scene
+
+
 def simulate(kind: str, view: View | str, seed: tuple[int, ...]) -> Scenario:
     """The view may be the name of a family, from which one is drawn."""
     dice = Dice(seed)
     view = draw_view(view, dice) if isinstance(view, str) else view
-    # Cut short, an attack that lives on whole connections would look like its first packets.
-    needs_time = kind == "slow-http" or (kind == "connection-flood" and view.log)
-    short = dice.chance(0.2 if kind in HEALTHY else 0.3) and not needs_time
-    scene = Scene(dice, dice.between(0.05, 2) if short else dice.random.uniform(4, 22), view.sampling)
-    scene.reassembled = view.log and view.sampling == 1 and dice.chance(0.5)
-    if dice.chance(0.4 if kind == "port-scan" else 0.15):
-        scene.addresses = dice.pick(dice.whole(3, 254), 254)
+    scene = _empty_scene(kind, view, dice)
     also = ""
     if kind in HEALTHY:
         scene.warm = dice.chance(0.5)
         HEALTHY[kind](scene)
         if dice.chance(0.25):  # Hosts often do two jobs.
             scene.budget = 1000
-            HEALTHY[also := dice.pick(*HEALTHY)](scene)
+            HEALTHY[also := dice.pick(*_SERVICES)](scene)
     else:
         ATTACKS[kind].script(scene)
         if dice.chance(0.5):

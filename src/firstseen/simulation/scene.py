@@ -29,6 +29,8 @@ class Scene:
     sampling: int = 1
     warm: bool = False
     """Whether healthy conversations were under way before the recording began."""
+    elapsed: float = 0
+    """For how many seconds before the scene the sensor had already been watching its streams."""
     addresses: int = 1
     """How many addresses of the target's /24 receive the traffic."""
     reassembled: bool = False
@@ -40,6 +42,15 @@ class Scene:
     def attack_rate(self, slowest: float) -> float:
         """Packets/s, from the least that the sensor can tell to a full link of 100 Gbit/s."""
         return self.dice.strength(max(slowest, _FEWEST_SAMPLES * self.sampling), _FASTEST_LINK)
+
+    def packet_rate(self) -> float:
+        """Packets/s in the scene so far, both ways, before any sampling."""
+        packets = sum(
+            len(part) * crowd.flow_weight * crowd.packet_weight
+            for crowd in self.crowds
+            for part in crowd.parts
+        )
+        return max(packets * self.sampling / self.seconds, 1)
 
     def arrivals(self, protocol: int, rate: float, packets: float = 1, lifetime: float = 0) -> "Crowd":
         """Conversations that begin at a rate, each with about so many packets in the scene."""
@@ -64,6 +75,7 @@ class Scene:
         keep = min(1, count / flow_weight / simulated / self.sampling / weight)
         starts = self.dice.random.uniform(0, min(self.seconds / 2, self.dice.between(0.01, 3)), simulated)
         crowd = Crowd(self, protocol, starts, keep, flow_weight=flow_weight)
+        crowd.lasting = True
         # Packets that are left out would have fallen in the flows already seen, unless those are sparse.
         if seen / weight > 3 * count / flow_weight:
             crowd.packet_weight = weight
@@ -86,6 +98,8 @@ class Crowd:
         self.flow_weight, self.packet_weight = flow_weight, 1
         self.size = len(starts)
         self.marks = 0
+        self.lasting = False
+        """Whether the conversations are streams that last through the scene."""
         self.outbound = False
         """Whether the target is the client."""
         self.parts: list[np.ndarray] = []
@@ -136,7 +150,7 @@ class Crowd:
         self.send(size, 0, flags, count=np.inf, every=1 / rate, jitter=jitter, reply=reply)
 
     def _each(self, values: Values) -> np.ndarray:
-        return np.broadcast_to(values, self.size)
+        return np.full(self.size, values)
 
     def _fragmented(self, packets: np.ndarray) -> np.ndarray:
         random, room = self.scene.dice.random, MTU - 20

@@ -1,32 +1,37 @@
 """Builds the built-in traffic model from the simulator alone: `python -m firstseen.simulation.training`."""
 
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.cohorts.features import to_rows
 from firstseen.detection.builtin import builtin_model_path
-from firstseen.openset.detector import Detector
+from firstseen.openset.detector import Detector, Replay
 from firstseen.openset.file import save
 from firstseen.openset.training.recipes import load_recipe
 from firstseen.openset.training.train import train
-from firstseen.rows import Rows
+from firstseen.rows import UNKNOWN, Rows
 from firstseen.simulation.examples import examples, plan
-from firstseen.simulation.scenarios import ATTACKS, HEALTHY
+from firstseen.simulation.scenarios import ATTACKS, HEALTHY, OTHER_FLOOD
 
 SCENARIOS = {
     **dict.fromkeys(HEALTHY, 1200),
-    **dict.fromkeys(ATTACKS, 2000),
-    **dict.fromkeys(("icmp-flood", "fragment-flood", "smurf"), 800),
-    **dict.fromkeys(("syn-flood", "connection-flood", "port-scan"), 3600),
-    **dict.fromkeys(("ack-flood", "udp-flood"), 6000),
+    **dict.fromkeys(("transfers", "bulk-datagrams", "collector", "sensors", "health-checks", "vpn"), 1800),
+    **dict.fromkeys(ATTACKS, 1600),
+    "fragment-flood": 1000,
+    **dict.fromkeys(("connection-flood", "slow-http", "port-scan"), 3600),
+    "http-flood": 6000,
+    **dict.fromkeys(("syn-flood", "ack-flood"), 8000),
+    **dict.fromkeys(("udp-flood", OTHER_FLOOD), 9000),
 }
 """Attacks with many forms and many healthy neighbours get the most."""
 _PARTIAL_VIEWS = ("one-way", "sampled")
 """Healthy traffic looks most like an attack in these, so it is simulated three times as often."""
+STUDY_SHARE = 1 / 3
+"""Models that leave kinds out are trained on this share of the scenarios, to save time."""
 FALSE_ALARMS = 0.001
 SEED = 0
 
@@ -45,13 +50,8 @@ class Simulated(NamedTuple):
 
 def _simulate_one(number: int, planned: tuple[str, str, tuple[int, ...]]) -> list[Simulated]:
     return [
-        Simulated(
-            to_rows(windows, samples),
-            labels.astype(str),
-            np.full(len(labels), number),
-            np.tile(kinds, (len(labels), 1)),
-        )
-        for windows, samples, labels, kinds in examples(*planned)
+        Simulated(rows, labels, np.full(len(labels), number), np.tile(kinds, (len(labels), 1)))
+        for rows, labels, kinds in examples(*planned)
     ]
 
 
@@ -71,10 +71,20 @@ def simulate_rows(share: float = 1) -> Simulated:
     return Simulated(Rows.concatenate(rows), *map(np.concatenate, columns))
 
 
+def _leave_unnamed(detector: Detector) -> Detector:
+    """Calls the other floods unknown, and keeps none of their rows, so that any of them can be taught."""
+    classes = tuple(UNKNOWN if name == OTHER_FLOOD else name for name in detector.classes)
+    replay = detector.replay
+    kept = np.array(classes)[replay.labels] != UNKNOWN
+    return replace(
+        detector, classes=classes, replay=Replay(replay.rows[kept], replay.labels[kept], replay.groups[kept])
+    )
+
+
 def train_traffic_model(simulated: Simulated) -> Detector:
     recipe = load_recipe(Path(__file__).with_suffix(".toml"))
     rows, labels, scenarios, _ = simulated
-    return train(rows, labels, recipe, false_alarms=FALSE_ALARMS, seed=SEED, groups=scenarios)
+    return _leave_unnamed(train(rows, labels, recipe, false_alarms=FALSE_ALARMS, seed=SEED, groups=scenarios))
 
 
 if __name__ == "__main__":

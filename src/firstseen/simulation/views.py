@@ -1,14 +1,15 @@
 """What different sensors make of the same scene."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from firstseen.flows import schema as flow
 from firstseen.flows.meter import Meter
 from firstseen.flows.state import assign_states
+from firstseen.flows.tracking import IDLE_TIMEOUT
 from firstseen.simulation.dice import Dice
-from firstseen.simulation.scene import TARGET, Crowd, in_time_order
+from firstseen.simulation.scene import TARGET, Crowd, Scene, in_time_order
 
 VIEWS = ("two-way", "one-way", "sampled", "log")
 _WHOLE_SCENE = 1 << 41
@@ -25,6 +26,13 @@ class View:
     log: bool = False
     """One record for each flow, as Zeek or NetFlow give."""
     flags: bool = True
+    sizes: bool = True
+    """A firewall's events may not count both packets and bytes."""
+    ports: bool = True
+    paired: bool = True
+    """Whether the two directions of a conversation make one record. A router's often do not."""
+    other_replies: bool = False
+    """Whether the sensor also sees answered flows outside the scene."""
 
     @property
     def stated_sampling(self) -> int:
@@ -32,13 +40,19 @@ class View:
 
 
 def draw_view(name: str, dice: Dice) -> View:
+    view = View(one_way=name == "one-way")
     if name == "sampled":
         sampling = dice.whole(4, dice.pick(40, 8192, 8192))
         declared = sampling > _MAX_UNDECLARED or dice.chance(0.75)
-        return View(dice.chance(0.5), sampling, declared, dice.chance(0.3))
+        log = dice.chance(0.35)
+        view = View(dice.chance(0.5), sampling, declared, log, paired=not log or dice.chance(0.5))
     if name == "log":
-        return View(dice.chance(0.35), log=True, flags=dice.chance(0.65))
-    return View(one_way=name == "one-way")
+        flags, sizes, ports = dice.chance(0.65), dice.chance(0.85), dice.chance(0.95)
+        view = View(dice.chance(0.35), log=True, flags=flags, sizes=sizes, ports=ports)
+    # A capture may hold nothing but the scene. And where routes are asymmetric, a sensor sees the replies
+    # of some conversations and not of others.
+    both_ways = view.paired and not view.one_way
+    return replace(view, other_replies=dice.chance(0.7 if both_ways else 0.12))
 
 
 def _as_log(flows: np.ndarray, view: View) -> None:
@@ -48,25 +62,60 @@ def _as_log(flows: np.ndarray, view: View) -> None:
         tcp = flows["protocol"] == flow.TCP
         flows["marks"][tcp] = flows["marks"][tcp] & ~np.uint16(flow.OPENED | flow.CONFIRMED) | flow.NO_FLAGS
         flows["src_flags"] = flows["dst_flags"] = 0
+    if not view.sizes:
+        flows["marks"] |= flow.NO_SIZES
     assign_states(flows)
+
+
+def _make_older(flows: np.ndarray, scene: Scene) -> None:
+    """Gives streams the age, earlier packets and state that `scene.elapsed` more seconds would have given."""
+    ends = (flows["src_low"] * 31 + flows["dst_low"]) * 65_537**2 + flows["src_port"] * np.int64(65_537)
+    which = np.unique(ends + flows["dst_port"], return_inverse=True)[1]
+    packets, size = (np.bincount(which, flows[name])[which] for name in ("src_packets", "src_bytes"))
+    repeats = np.maximum(packets - np.where(flows["marks"] & flow.OPENED, 4, 1), 0)
+    pace = np.maximum(repeats, min(repeats.mean(), 1) + 1e-9) / scene.seconds
+    # A sensor forgets a flow after a long pause, which thin sampling makes likely.
+    packets_to_a_pause = np.expm1(np.minimum(pace * IDLE_TIMEOUT / flow.SECOND, 20))
+    luck = scene.dice.random.exponential(size=len(flows))[which]
+    earlier = np.floor(np.minimum(pace * scene.elapsed, luck * packets_to_a_pause))
+    flows["age"] += earlier / pace
+    flows["earlier_packets"] = np.minimum(flows["earlier_packets"] + earlier, 1e9)
+    flows["marks"][earlier > 0] &= ~np.uint16(flow.FIRST)
+    whole = flows.copy()
+    whole["src_packets"] += flows["earlier_packets"]
+    whole["src_bytes"] = whole["src_packets"] * size / np.maximum(packets, 1)
+    assign_states(whole)
+    flows["state"] = whole["state"]
+
+
+def _metered(packets: np.ndarray, view: View, seconds: float) -> np.ndarray:
+    if not len(packets):
+        return np.zeros(0, flow.FLOW)
+    meter = Meter(period=_WHOLE_SCENE if view.log else flow.SECOND, capacity=2 << len(packets).bit_length())
+    end = int(packets["time"].min() // flow.SECOND + seconds) * flow.SECOND
+    batches = [*meter.feed(packets, max(end, int(packets["time"][-1]))), *meter.finish()]
+    return flow.join_records([batch.flows for batch in batches])
 
 
 def observe(crowd: Crowd, view: View, dice: Dice) -> np.ndarray:
     """The crowd's flow records. Their `sampling` includes the crowd's weight."""
     packets = in_time_order(crowd.parts)
-    if view.one_way:
-        packets = packets.compress(packets["dst_low"] >> 8 == TARGET >> 8)
-    if not len(packets):
-        return np.zeros(0, flow.FLOW)
     if view.log and dice.chance(0.8):  # Routers do not join fragments to their flows.
         packets["datagram"] += (packets["fragment_offset"] > 0).astype(np.uint32) << 16
-    meter = Meter(period=_WHOLE_SCENE if view.log else flow.SECOND, capacity=2 << len(packets).bit_length())
-    end = int(packets["time"].min() // flow.SECOND + crowd.scene.seconds) * flow.SECOND
-    batches = [*meter.feed(packets, max(end, int(packets["time"][-1]))), *meter.finish()]
-    flows = flow.join_records([batch.flows for batch in batches])
+    inbound = packets["dst_low"] >> 8 == TARGET >> 8
+    if view.one_way:
+        parts = [packets.compress(inbound)]
+    else:
+        parts = [packets] if view.paired else [packets.compress(inbound), packets.compress(~inbound)]
+    flows = flow.join_records([_metered(part, view, crowd.scene.seconds) for part in parts])
     for name in ("src_packets", "dst_packets", "src_bytes", "dst_bytes", "earlier_packets"):
         flows[name] *= crowd.packet_weight
     flows["sampling"] = view.stated_sampling * crowd.flow_weight
     if view.log:
         _as_log(flows, view)
+    if crowd.lasting and crowd.scene.elapsed and len(flows):
+        _make_older(flows, crowd.scene)
+    if not view.ports:
+        flows["marks"] |= flow.NO_PORTS
+        flows["src_port"] = flows["dst_port"] = 0
     return flows
