@@ -226,6 +226,10 @@ class Decider:
         answer = track.answers.get("surge")
         has_signature = window.surge and answer is not None and answer.reason >= Reason.PACKET
         track.note_load(window.second, window.load, window.evidence, window.newest_observed)
+        # A flood of connections moves from state to state, and its alerts move with it.
+        if has_signature and track.standing != Standing.CONFIRMED:
+            service = self._timeline.entries[window.at][["high", "low", "scope", "protocol", "port"]].tolist()
+            track.surges = max(track.surges, self._tracks.surges_before(service, window.second))
         track.note_alert(window.second, reason, window.decisive, has_signature)
         self._findings.signatures[window.row] = track.signature
         self._alerting.append(window)

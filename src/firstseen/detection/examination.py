@@ -12,7 +12,7 @@ from firstseen.cohorts.sketches import packet_weights
 from firstseen.cohorts.windows import Windows
 from firstseen.detection import thresholds, wanted
 from firstseen.detection.findings import Reason
-from firstseen.flows.schema import FLOW, NO_PORTS, NO_SIZES, TCP
+from firstseen.flows.schema import FIN, FLOW, NO_PORTS, NO_SIZES, RST, TCP
 from firstseen.flows.state import State
 from firstseen.history import traits as trait
 from firstseen.history.sensor import Comparison, SensorHistory, ServicePast
@@ -174,10 +174,7 @@ class Examination:
             return Reason.TRANSFER, {}
         if self._is_a_server_refusing():
             return Reason.OUTAGE, {}
-        if (
-            self._window["state"] in _IDLE
-            and self._senders_per(self._window["flows"]) >= thresholds.SENDERS_PER_IDLE_FLOW
-        ):
+        if self._are_waiting_users():
             return Reason.CROWD, {}
         past = self._past.sample
         if len(past.shares) < thresholds.MIN_PAST_FLOWS:  # A new server, a failover, or a new vector.
@@ -190,9 +187,7 @@ class Examination:
         measure = self._leading_measure()
         excess = self._excess(measure)
         own_flows, own_shares = self._flows(self._row, measure == PACKETS)
-        signature = _state_signature(excess, past) or find_signature(
-            excess, past, thresholds.SIGNATURE_OF_SURGE, thresholds.SIGNATURE_OF_PAST, self._unseen_traits()
-        )
+        signature = _state_signature(excess, past) or self._signature(excess, past)
         if not signature and measure != PACKETS:
             signature = self._signature_by_packets(excess, past)
         if signature:  # If it is not this cohort's, then this one has only grown with an attack beside it.
@@ -213,18 +208,32 @@ class Examination:
         known = np.isin(excess.traits[:, trait.SENDER], past.traits[:, trait.SENDER])
         return bool(np.any(known & matching_traits(signature, excess.traits)))
 
+    def _signature(self, excess: Sample, past: Sample) -> Signature:
+        tries = (
+            find_signature(excess, past, *it, self._unseen_traits()) for it in thresholds.SIGNATURE_SHARES
+        )
+        return next(filter(None, tries), {})
+
     def _signature_by_packets(self, excess: Sample, past: Sample) -> Signature:
         """Flows of one packet may be common in the past, and yet have been a sliver of its packets."""
+        least_of_surge, most_of_past = thresholds.SIGNATURE_SHARES[0]
         signature = find_signature(
-            excess,
-            _by_packets(past),
-            thresholds.SIGNATURE_OF_SURGE,
-            thresholds.SIGNATURE_OF_PAST,
-            self._unseen_traits(),
+            excess, _by_packets(past), least_of_surge, most_of_past, self._unseen_traits()
         )
         weighted = _by_packets(excess)
-        holds = weighted.shares @ matching_traits(signature, weighted.traits) >= thresholds.SIGNATURE_OF_SURGE
-        return signature if holds else {}
+        return (
+            signature
+            if weighted.shares @ matching_traits(signature, weighted.traits) >= least_of_surge
+            else {}
+        )
+
+    def _are_waiting_users(self) -> bool:
+        """A slow server keeps each of its users waiting on a connection or two."""
+        if self._window["state"] not in _IDLE:
+            return False
+        flows, shares = self._flows(self._row, by_packets=False)
+        left = shares @ (flows["src_flags"] & (FIN | RST) != 0)
+        return left < 0.5 and self._senders_per(self._window["flows"]) >= thresholds.SENDERS_PER_IDLE_FLOW
 
     def _without_a_sample(self) -> tuple[Reason, Signature]:
         """The service itself is then the signature, unless this is how a new server would begin."""

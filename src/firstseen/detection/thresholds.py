@@ -27,16 +27,17 @@ SURGE = 4
 """Times the usual peak. Peaks lie up to twice above the mean, so ten times the mean always passes."""
 HEADROOM = 2
 """Up to this multiple, what is usual, in a baseline or called benign stays quiet whatever the model says."""
-SURGE_FLOORS = np.array([800, 8e6, 80, 100])
-"""Packets/s, bits/s, new flows/s and idle open connections. Less than any of these harms no server. The rates
-lie a fifth under round numbers, so that a flood of 1,000 packets/s is over its floor in every second."""
+SURGE_FLOORS = np.array([500, 8e6, 80, 100])
+"""Packets/s, bits/s, new flows/s and idle open connections. Less than any of these harms no server. A flood
+of
+1,000 packets/s stays over its floor while its connections pass from one state to the next."""
 
 # Is it an attack?
-SIGNATURE_OF_SURGE, SIGNATURE_OF_PAST = 0.6, 0.05
-"""The least of the excess and the most of the past that a signature may hold. Two samples of the same
-traffic do not differ that much by chance."""
+SIGNATURE_SHARES = ((0.6, 0.05), (0.85, 0.15))
+"""The least of the excess and the most of the past that a signature may hold: either pair will do. Two
+samples of the same traffic do not differ that much by chance."""
 STATE_OF_SURGE, STATE_OF_PAST = 0.9, 0.25
-"""The same for a state alone. A sample shows a tenth of any healthy traffic as lone SYNs."""
+"""The same for a state of failure alone. A sample shows a tenth of any healthy traffic as lone SYNs."""
 MIN_PAST_FLOWS = 12
 """A smaller sample lacks most values by chance."""
 SURGE_SAMPLE_FLOWS = 32

@@ -121,6 +121,7 @@ class Tracks:
 
     def __init__(self) -> None:
         self._tracks: dict[int, Track] = {}
+        self._surges: dict[tuple, set[int]] = {}
 
     def __len__(self) -> int:
         return len(self._tracks)
@@ -133,6 +134,16 @@ class Tracks:
         if track is None or track.is_over(second):
             track = self._tracks[key] = Track(state, second)
         return track
+
+    def surges_before(self, service: tuple, second: int) -> int:
+        """Notes a signature at a service, in any state, and counts the last few seconds that had one."""
+        recent = {
+            it
+            for it in self._surges.get(service, ())
+            if 0 <= second - it <= thresholds.MIN_HISTORY_ALERTS + 1
+        }
+        self._surges[service] = recent | {second}
+        return len(recent - {second})
 
     def end(self, key: int) -> None:
         del self._tracks[key]
@@ -148,3 +159,6 @@ class Tracks:
         if len(kept) > MAX_TRACKS:
             kept = sorted(kept, key=lambda it: (it[1].standing, it[1].last_second))[-MAX_TRACKS // 2 :]
         self._tracks = dict(kept)
+        self._surges = {
+            service: its for service, its in self._surges.items() if abs(second - max(its)) < WINDOW_SECONDS
+        }

@@ -9,8 +9,8 @@ from firstseen.detection import thresholds
 from firstseen.flows.schema import ANSWERED, CARRIER, GRE, NO_PORTS, SECOND, TCP, UDP
 from firstseen.flows.state import State
 
-QUIC_PORT, ESP = 443, 50
-STREAM_PORTS = (QUIC_PORT, 500, 4500, 1194, 51820, 4789, 6081, 3478, 5001, 5201)
+QUIC_PORT, TURN_PORT, ESP = 443, 3478, 50
+STREAM_PORTS = (QUIC_PORT, 500, 4500, 1194, 51820, 4789, 6081, TURN_PORT, 5001, 5201)
 """QUIC, IPsec, OpenVPN, WireGuard, VXLAN, Geneve, TURN and iperf."""
 VOICE_SIZES = (56, 300)
 """IP bytes of an RTP packet, from 20 ms of G.729 to 30 ms of G.711 with SRTP."""
@@ -105,7 +105,9 @@ def _are_downloads(traffic: Traffic) -> bool:
     if window["protocol"] == TCP and window["state"] in _MIDSTREAM:
         from_servers = traffic.on_port(WEB_PORTS, "src")
     else:
-        from_servers = traffic.on_port((QUIC_PORT,), "src") & (window["protocol"] == UDP)
+        # Reflection from a STUN server is of short packets, and relayed video is not.
+        relayed = traffic.on_port((TURN_PORT,), "src") & traffic.mostly(traffic.sizes > 110)
+        from_servers = (traffic.on_port((QUIC_PORT,), "src") | relayed) & (window["protocol"] == UDP)
     unknown_ports = (traffic.flows["marks"] & NO_PORTS != 0) & (window["state"] in _MIDSTREAM)
     return traffic.mostly(
         (from_servers | unknown_ports) & (traffic.repeated | (traffic.flows["sampling"] > 1))
