@@ -44,7 +44,6 @@ def _with_lower_floor(detector: Detector, name: str, attack: list[Example]) -> D
         "taught_kinds": sorted(
             {*(f"{it} {name}" for it in services), *detector.notes.get("taught_kinds", ())}
         ),
-        "taught_names": sorted({name, *detector.notes.get("taught_names", ())}),
     }
     return replace(detector, notes=detector.notes | taught)
 
