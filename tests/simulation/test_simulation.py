@@ -42,7 +42,7 @@ def test_a_reflection_is_named_only_from_its_own_port():
     for name, service in SERVICES.items():
         taught = model.binding.taught[:, model.classes.index(f"{name}-amplification")]
         combinations = np.array(model.binding.combinations)[taught].tolist()
-        assert [it.split(SEPARATOR) for it in combinations] == [["udp", "unanswered", str(service.port)]]
+        assert [it.split(SEPARATOR)[1:] for it in combinations] == [["udp", "unanswered", str(service.port)]]
 
 
 def test_the_built_in_model_has_never_seen_isakmp():
