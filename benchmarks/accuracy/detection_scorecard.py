@@ -1,12 +1,11 @@
 """Detection and false alarms on the public recordings and logs."""
 
 from ipaddress import ip_network
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.accuracy import recordings as recorded
-from benchmarks.accuracy.detectors import FASTNETMON, WHOLE, describe, scan_with_each, scorecard_parser
+from benchmarks.accuracy.detectors import FASTNETMON, WHOLE, describe, run_parts, scan_with_each
 from benchmarks.accuracy.false_alarms import print_quiet
 from benchmarks.accuracy.recordings import batches_of, packets_of
 from benchmarks.processes import print_table
@@ -91,7 +90,7 @@ def altered(options):
     print_table("Altered recordings", headers, rows)
 
 
-def backbone(options):
+def router(options):
     reading = Reading()
     batches = list(read_inputs([options.data / "logs" / "nfdump" / "backbone-sampled.nfcapd"], reading))
     outcomes, hosts = scan_with_each(batches, options.variants, reading.sensors)
@@ -126,10 +125,7 @@ def benign(options):
     print_quiet(f"{len(captures)} real benign captures, and a log", cases, options.variants)
 
 
+PARTS = {"attacks": attacks, "altered": altered, "router": router, "benign": benign}
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (attacks, altered, backbone, benign)}
-    parser = scorecard_parser(__doc__, list(parts))
-    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
-    arguments = parser.parse_args()
-    for part in arguments.only:
-        parts[part](arguments)
+    run_parts(__doc__, PARTS)

@@ -1,6 +1,8 @@
 """The detectors that every scorecard compares, and the options that the scorecards share."""
 
 import argparse
+import os
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.accuracy.fastnetmon import Thresholds
@@ -54,7 +56,12 @@ def describe(incident):
 
 def scorecard_parser(description, parts):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="the parts to run")
+    parser.add_argument(
+        "--only", nargs="+", choices=list(parts), default=list(parts), help="the parts to run"
+    )
+    data = os.environ.get("FIRSTSEEN_DATA", "../shared/data")
+    parser.add_argument("--data", type=Path, default=data, help="the folder of public data sets")
+    parser.add_argument("--lab", type=Path, default="build/lab", help="the folder of the lab's recordings")
     parser.add_argument("--share", type=float, default=1.0, help="the share of the whole run to make")
     parser.add_argument("--seed", type=int, default=TUNING_SEED, help=f"published: {PUBLISHED_SEED}")
     parser.add_argument(
@@ -66,3 +73,9 @@ def scorecard_parser(description, parts):
         help="leave out the runs without history and without the model",
     )
     return parser
+
+
+def run_parts(description, parts):
+    options = scorecard_parser(description, parts).parse_args()
+    for name in options.only:
+        parts[name](options)

@@ -4,14 +4,14 @@ import itertools
 import random
 from collections import defaultdict
 
-from benchmarks.accuracy.detectors import FASTNETMON, WHOLE, describe, scorecard_parser
+from benchmarks.accuracy.detectors import FASTNETMON, WHOLE, run_parts
 from benchmarks.accuracy.fastnetmon import hosts_over
 from benchmarks.accuracy.scenes import views
 from benchmarks.accuracy.scenes.events import EVENTS
 from benchmarks.accuracy.scenes.floods import FEW_ANSWERED_FLOWS, FLOODS
 from benchmarks.accuracy.scenes.scene import BEGIN, END, LEAST_PPS, make_scene, sweep_id
 from benchmarks.accuracy.scenes.views import VIEW_NAMES
-from benchmarks.accuracy.trial import EVIDENCE_PACKETS, run_trial
+from benchmarks.accuracy.trial import EVIDENCE_PACKETS, PROMPT_SECONDS, run_trial
 from benchmarks.processes import print_table
 
 FLOOD_DRAWS, RANDOM_DRAWS, EVENT_DRAWS = 2, 20, 3
@@ -54,19 +54,25 @@ def _share(flags):
 
 
 def _faults(trial):
-    if not trial.incidents:
-        yield "missed"
-    elif not trial.prompt:
-        yield "found only at the end" if trial.delay is None else f"late, within {trial.delay:.1f} s"
+    if not trial.prompt:
+        yield "Late" if trial.incidents else "Missed"
     if trial.incidents and trial.held < ENOUGH_HELD:
-        yield f"holds {trial.held:.0%}"
-    yield from (f"called {name}" for name in sorted(trial.wrong_names))
-    yield from (f"false {describe(incident)}" for incident in trial.false_alarms)
+        yield f"Under {ENOUGH_HELD:.0%} held"
+    yield from (f"Called {name}" for name in trial.wrong_names)
+    yield from _false_alarms(trial)
 
 
-def _print_faults(title, faults):
-    if rows := [[f"`{scene_id}`", "; ".join(found)] for scene_id, found in faults.items() if found]:
-        print_table(title, ["Scene", "What went wrong"], rows)
+def _false_alarms(trial):
+    return {f"False {incident.attack}, by {incident.decided_by}" for incident in trial.false_alarms}
+
+
+def _print_faults(title, trials, faults_of=_faults):
+    scenes = defaultdict(list)
+    for scene_id, trial in trials.items():
+        for fault in faults_of(trial):
+            scenes[fault].append(f"`{scene_id}`")
+    if rows := [[fault, len(ids), ", ".join(ids)] for fault, ids in sorted(scenes.items())]:
+        print_table(title, ["What went wrong", "Count", "Scenes"], rows)
 
 
 def _score_floods(title, kinds, draws, options):
@@ -87,8 +93,7 @@ def _score_floods(title, kinds, draws, options):
     rows.append([FASTNETMON, *map(_share, _by_view(over)), sum(over.values()), "", ""])
     headers = ["Found within 5 s", *VIEW_NAMES, "all", "Found at all", "90% held", "Wrong name"]
     print_table(title, headers, rows)
-    faults = {scene_id: list(_faults(trial)) for scene_id, trial in results[WHOLE].items()}
-    _print_faults(f"{title}: faults", faults)
+    _print_faults(f"{title}: faults", results[WHOLE])
 
 
 def floods(options):
@@ -120,46 +125,30 @@ def events(options):
     print_table(
         "Generated healthy events", ["With a false alarm", *VIEW_NAMES, "all", "Windows judged"], rows
     )
-    faults = {key: sorted(set(map(describe, trial.false_alarms))) for key, trial in results[WHOLE].items()}
-    _print_faults("Generated healthy events: false alarms", faults)
+    _print_faults("Generated healthy events: false alarms", results[WHOLE], _false_alarms)
+
+
+def _sweep_ids(bits_per_second):
+    """Leaves out what gives a sensor too few samples to judge, or more than it would export."""
+    least_samples = EVIDENCE_PACKETS / (END - BEGIN - 2 * PROMPT_SECONDS)
+    for size, senders, one_in in itertools.product(SWEEP_SIZES, SWEEP_SENDERS, SWEEP_SAMPLING):
+        pps = bits_per_second / 8 / size
+        if pps >= LEAST_PPS and least_samples <= pps / one_in <= MOST_SAMPLES_PER_SECOND:
+            yield sweep_id(bits_per_second, size, senders, one_in)
 
 
 def sweep(options):
-    """Leaves out what gives a sensor too few samples to judge, or more than it would export."""
-    cells = defaultdict(list)
-    for (name, rate), size, senders, one_in in itertools.product(
-        SWEEP_RATES.items(), SWEEP_SIZES, SWEEP_SENDERS, SWEEP_SAMPLING
-    ):
-        pps = rate / 8 / size
-        if (
-            pps >= LEAST_PPS
-            and EVIDENCE_PACKETS / (END - BEGIN - 10) <= pps / one_in <= MOST_SAMPLES_PER_SECOND
-        ):
-            cells[name].append(sweep_id(rate, size, senders, one_in))
-    results = _run(_chosen([scene_id for ids in cells.values() for scene_id in ids], options), options)
-    rows = [
-        [
-            detector,
-            *(
-                _share(
-                    [
-                        trials[key] if detector == FASTNETMON else trials[key].prompt
-                        for key in ids
-                        if key in trials
-                    ]
-                )
-                for ids in cells.values()
-            ),
-        ]
-        for detector, trials in results.items()
-    ]
-    print_table("A sweep of UDP floods", ["Found within 5 s", *cells], rows)
-    faults = {scene_id: list(_faults(trial)) for scene_id, trial in results[WHOLE].items()}
-    _print_faults("Holes in the sweep, as sweep/BITS PER SECOND/BYTES/SENDERS/SAMPLING", faults)
+    columns = [list(_sweep_ids(rate)) for rate in SWEEP_RATES.values()]
+    results = _run(_chosen(list(itertools.chain(*columns)), options), options)
+    rows = []
+    for detector, trials in results.items():
+        found = {key: trial if detector == FASTNETMON else trial.prompt for key, trial in trials.items()}
+        rows.append([detector, *(_share([found[key] for key in ids if key in found]) for ids in columns)])
+    print_table("A sweep of UDP floods", ["Found within 5 s", *SWEEP_RATES], rows)
+    _print_faults("Holes in the sweep", results[WHOLE])
 
+
+PARTS = {"floods": floods, "drawn": drawn, "few": few, "events": events, "sweep": sweep}
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (floods, drawn, few, events, sweep)}
-    arguments = scorecard_parser(__doc__, list(parts)).parse_args()
-    for part in arguments.only:
-        parts[part](arguments)
+    run_parts(__doc__, PARTS)

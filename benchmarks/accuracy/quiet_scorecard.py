@@ -1,11 +1,9 @@
 """False alarms on long healthy traffic: the lab, the World Cup's load, and a backbone."""
 
-from pathlib import Path
-
 import numpy as np
 
 from benchmarks.accuracy import recordings as recorded
-from benchmarks.accuracy.detectors import scorecard_parser
+from benchmarks.accuracy.detectors import run_parts
 from benchmarks.accuracy.false_alarms import print_quiet
 from benchmarks.accuracy.scenes import views, world_cup
 from benchmarks.accuracy.scenes.backbone import ONE_IN, SAMPLES, Backbone
@@ -86,13 +84,7 @@ def backbone(options):
     print_quiet("A simulated one-way backbone with 300,000 targets", cases, options.variants)
 
 
+PARTS = {"lab": lab, "crowds": crowds, "backbone": backbone}
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lab, crowds, backbone)}
-    parser = scorecard_parser(__doc__, list(parts))
-    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
-    parser.add_argument(
-        "--lab", type=Path, default=Path("build/lab"), help="the folder of the lab's recordings"
-    )
-    arguments = parser.parse_args()
-    for part in arguments.only:
-        parts[part](arguments)
+    run_parts(__doc__, PARTS)

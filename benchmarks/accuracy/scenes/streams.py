@@ -105,7 +105,7 @@ def scramble(numbers, salt):
 
 
 def _ports(ports, draws):
-    return ports.start + draws % len(ports) if isinstance(ports, range) else ports
+    return ports.start + ports.step * (draws % len(ports)) if isinstance(ports, range) else ports
 
 
 def _exchanges(stream, numbers, random):
