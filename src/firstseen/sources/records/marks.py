@@ -135,7 +135,8 @@ def _is_later_fragments(flow: FlowRecord) -> bool:
     ported = flow["protocol"] == UDP or (flow["protocol"] == TCP and not flow["src_flags"])
     large = flow["src_bytes"] > flow["src_packets"] * max(_header_bytes(flow) + 8, _PADDED_BYTES)
     portless = flow["src_port"] == 0 and flow["dst_port"] == 0 and not flow["marks"] & schema.NO_PORTS
-    return ported and large and portless
+    too_short = flow["src_bytes"] < flow["src_packets"] * _header_bytes(flow)
+    return ported and portless and (large or too_short)
 
 
 @step
