@@ -21,12 +21,6 @@ def choose_replay(examples: Examples, recipe: Recipe, random: np.random.Generato
     return Replay(examples.rows[chosen], examples.labels[chosen].astype(np.int16), groups)
 
 
-def covering_sample(crowds: np.ndarray, most: int, random: np.random.Generator) -> np.ndarray:
-    """The indexes of at most so many rows, which favour those with a low `crowding`."""
-    waits = random.exponential(crowds)
-    return np.argpartition(waits, most)[:most] if most < len(waits) else np.arange(len(waits))
-
-
 def crowding(examples: Examples) -> np.ndarray:
     """Per row, the inverse of its weight in a sample that should cover the rows more than count them."""
     keys = np.zeros(len(examples), np.int64)

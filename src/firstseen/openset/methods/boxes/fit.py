@@ -9,7 +9,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from firstseen.openset.encoding import Encoder
 from firstseen.openset.methods.boxes.score import DISTANCE_UNIT, Boxes, code_bits
 from firstseen.openset.training.parts import Examples, Run
-from firstseen.openset.training.replay import covering_sample, crowding
+from firstseen.openset.training.replay import crowding
 from firstseen.openset.training.trees import flatten
 from firstseen.openset.trees import tree_columns
 
@@ -38,7 +38,7 @@ class BoxTrainer:
         bounds: list[np.ndarray] = []
         for done in range(self.trees):
             run.report("Growing boxes", done, self.trees)
-            sample = covering_sample(crowds, self.tree_rows, random)
+            sample = _smallest(random.exponential(crowds), self.tree_rows)
             tree = self._random_tree(columns[sample], random)
             kept, boxes = self._boxes_of_nodes(tree)
             leaf_values.append(np.where(boxes < 0, -1, boxes + count))
@@ -81,6 +81,10 @@ def _lengths(encoder: Encoder) -> np.ndarray:
             encoder.scale / np.sqrt(np.mean(encoder.scale**2)), LEAST_LENGTH
         )
     return lengths
+
+
+def _smallest(keys: np.ndarray, count: int) -> np.ndarray:
+    return np.argpartition(keys, count)[:count] if count < len(keys) else np.arange(len(keys))
 
 
 def _spans(tree: Any, columns: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

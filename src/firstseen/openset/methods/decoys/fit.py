@@ -8,7 +8,6 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 from firstseen.openset.methods.decoys.score import Decoys
 from firstseen.openset.training.parts import Examples, Run
-from firstseen.openset.training.replay import covering_sample, crowding
 from firstseen.openset.training.splits import balanced_sampler
 from firstseen.openset.training.trees import growing_options, voters_of
 from firstseen.openset.trees import tree_columns
@@ -43,8 +42,6 @@ class DecoyTrainer:
     trees: int = 40
     pairs: int = 12_000
     """Drawn for each quarter of the trees, and at most two for each training row."""
-    tree_rows: int = 40_000
-    """Each quarter grows on a sample of this size, which bounds the time."""
 
     def fit(self, examples: Examples, classifier: Any, run: Run) -> Decoys:
         return self.grow(examples, None, run)
@@ -57,7 +54,7 @@ class DecoyTrainer:
         random, columns, labels = run.random(), tree_columns(examples.encoded), examples.labels
         sample = balanced_sampler(labels, 0.5, random)
         count = min(self.pairs, max(2 * len(labels), LEAST_PAIRS))
-        trees, crowds = [], crowding(examples)
+        trees = []
         for done, make in enumerate(DECOY_MAKERS):
             run.report("Growing trees against decoys", done, len(DECOY_MAKERS))
             own, other = sample(2, count)
@@ -66,8 +63,7 @@ class DecoyTrainer:
             else:
                 usable = (labels[own] != labels[other]) | (labels.min() == labels.max())
                 decoys = make(columns[own[usable]], columns[other[usable]], random)
-            real = covering_sample(crowds, self.tree_rows, random)
-            trees += self._trees(decoys, columns[real], labels[real], Run(int(random.integers(2**31))))
+            trees += self._trees(decoys, columns, labels, Run(int(random.integers(2**31))))
         run.report("Growing trees against decoys", len(DECOY_MAKERS), len(DECOY_MAKERS))
         voters = voters_of(trees, np.ones(2), np.arange(2), merge=_decoy_or_real)
         return Decoys(voters, columns[sample(PARTNER_ROWS)] if partners is None else partners)

@@ -94,16 +94,13 @@ class BaggedDoubtTrainer:
     trees: int = 30
     least: float = 0.05
     """A lower score, which is one stray vote, is never held against a row."""
-    bag_rows: int = 40_000
-    """At most, which bounds the time."""
 
     def fit(self, examples: Examples, classifier: Any, run: Run) -> BaggedDoubt:
         # A row with many duplicates would be in every bag.
         distinct = np.unique(fingerprints(examples.rows), return_index=True)[1]
         columns = tree_columns(examples.encoded)[distinct]
         run.report("Growing bagged trees", 0, 1)
-        bagging = {"bootstrap": True, "max_samples": min(self.bag_rows, len(columns))}
-        forest = RandomForestClassifier(self.trees, **growing_options(columns, run) | bagging)
+        forest = RandomForestClassifier(self.trees, **growing_options(columns, run) | {"bootstrap": True})
         trees = [member.tree_ for member in forest.fit(columns, examples.labels[distinct]).estimators_]
         run.report("Growing bagged trees", 1, 1)
         return BaggedDoubt(voters_of(trees, np.ones(len(examples.classes)), forest.classes_), self.least)
