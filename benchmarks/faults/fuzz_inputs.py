@@ -32,7 +32,7 @@ TELLING_WORDS = (
 )
 ELEMENTS = (1, 2, 4, 6, 7, 8, 11, 12, 21, 22, 23, 24, 27, 28, 32, 34, 35, 48, 50, 85, 86, 139)
 ELEMENTS += (*range(150, 163), 176, 177, 231, 232, 298, 299, 302, 305, 306, 309, 310, 312, 313, 315, 323)
-ELEMENTS += (0x8001,)
+ELEMENTS += (10, 14, 61, 132, 133, 141, 145, 149, 230, 233, 311, 352, 0x8001)
 
 
 def damaged(data: bytes, random: Random, keep: int = 0) -> bytes:
@@ -90,7 +90,7 @@ def _captured(sound: bytes, others: list[bytes], random: Random) -> bytes:
 
 def _any_template(random: Random) -> bytes:
     fields = random.sample(datagrams.FLOW_FIELDS, random.choice([0, 8, 10]))
-    for element in random.choices(ELEMENTS, k=random.randrange(6)):
+    for element in random.choices(ELEMENTS, k=random.randrange(9)):
         fields.append((element, random.choice([0, 1, 2, 3, 4, 4, 8, 8, 16, 60, 0xFFFF])))
     data = random.choice([random.randbytes(300), bytes(random.choices(TELLING_BYTES, k=300)), b"\xff" * 300])
     layout, is_options = datagrams.template(256, fields), random.random() < 0.2
@@ -135,6 +135,7 @@ def _logs() -> list[str]:
         test_argus.HEADER + "".join(map(test_argus.tcp, ["FSPA_FSPA", "S_", "CON", "RST"])),
         test_nfdump.OLD,
         test_nfdump.NEW,
+        test_nfdump.exported({}, {"td": 60, "dir": "E", "tr": 1700000099}, {"evt": 2, "msec": 1700000030000}),
         json.dumps(test_nfdump.records(), indent="\t"),
         reading_aids.read(test_zeek.tsv(*zeek)).write_csv(),
     ]

@@ -19,7 +19,7 @@ class Reading:
     sampling: dict[str, int] = field(default_factory=dict)
     """Rates that the user gave, by exporter. The key "" is for every sensor."""
     live: bool = False
-    """Whether records come as they happen, so that readers should state a watermark."""
+    """Whether records come as they happen, so that readers should release them at once."""
     on_note: Callable[[str], None] = lambda note: None
     on_progress: Callable[[int], None] = lambda stored_bytes: None
     """Called with each further amount of input, in bytes as stored."""

@@ -19,7 +19,8 @@ from benchmarks.export_datagrams import (
 )
 from firstseen.flows.schema import SECOND
 from firstseen.sources.exports import netflow, sessions
-from firstseen.sources.exports.collector import MALFORMED, Collector
+from firstseen.sources.exports.collector import Collector
+from firstseen.sources.exports.datagrams import MALFORMED
 from firstseen.sources.reading import Reading
 from tests.sources.reading_aids import COUNTS, ENDS, frame_of, rows
 
@@ -248,7 +249,22 @@ def test_live_samples_are_out_within_two_seconds():
     collector = Collector(Reading(live=True))
     collector.decode(SAMPLE, EXPORTER, NOW)
     batch = collector.flush(NOW + 3 * SECOND // 2)
-    assert (len(batch.flows), batch.complete_until) == (1, NOW + SECOND)
+    assert len(batch.flows) == 1
+
+
+def test_a_replay_keeps_its_times_beside_a_recording_from_another_day():
+    collector = Collector(Reading())
+    collector.decode(SAMPLE, "192.0.2.99", NOW)
+    collector.flush(NOW)
+    collector.decode(version_9(TEMPLATE, DATA), EXPORTER, NOW + 10**6 * SECOND)
+    assert collector.finish().flows["start"].min() == NOW - 5 * SECOND
+
+
+@pytest.mark.parametrize(("seconds", "delay"), [(1, 75), (300, 315)])
+def test_the_first_long_record_says_how_long_to_wait_for_the_next(seconds, delay):
+    reading = Reading(live=True)
+    collect(version_5(times=(UPTIME - 1000 * seconds, UPTIME)), reading=reading)
+    assert reading.delays == {EXPORTER: delay}
 
 
 def test_a_live_exporter_with_a_wrong_clock_is_moved_to_the_others():

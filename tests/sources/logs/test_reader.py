@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from firstseen.errors import InputError
 from firstseen.flows.addresses import to_address
-from firstseen.flows.schema import SECOND
 from firstseen.sources.logs.formats import find_reader
 from firstseen.sources.logs.rotation import sensor_name
 from firstseen.sources.reading import Reading
@@ -155,12 +154,6 @@ def test_a_live_log_passes_rows_on_at_once_but_never_half_of_one(first, row):
     chunks = [first, row[:-2], f"{row[-2:]}\n{row}\n"]
     batches = live_batches([chunk.encode() for chunk in chunks])
     assert [next(batches).flows["src_bytes"].tolist() for _ in chunks] == [[1500], [], [1500, 1500]]
-
-
-def test_one_wild_time_does_not_move_a_live_watermark():
-    wild = ROW.replace("22:13:20", "23:59:59")
-    batches = live_batches([f"{CLEAN}{ROW}\n{ROW}\n".encode(), f"{wild}\n".encode()])
-    assert {batch.complete_until for batch in batches} == {(1700000001.25 - 75) * SECOND}
 
 
 @pytest.mark.parametrize(

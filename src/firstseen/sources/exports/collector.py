@@ -3,25 +3,17 @@
 import json
 from collections import Counter, deque
 
-import numpy as np
-
-from firstseen.flows.decode import FRAME
-from firstseen.flows.links import LINK_ETHERNET, LINK_RAW
-from firstseen.flows.schema import CARRIER, ENDPOINTS, SECOND, FlowBatch
-from firstseen.sources.captures.pcap import MAX_FRAME_BYTES
-from firstseen.sources.exports import elements, sflow
-from firstseen.sources.exports.datagrams import MALFORMED, Admission, Datagrams, Queue, address_text, distinct
-from firstseen.sources.exports.memory import Recent, Sequence, count_gaps
-from firstseen.sources.exports.messages import NO_UPTIME
-from firstseen.sources.exports.netflow import NO_ADDRESSES, Buffered, Netflow, joined
-from firstseen.sources.exports.rates import USUAL_FLOW_RATE, settle_rates, stated_rates
-from firstseen.sources.exports.samples import Samples, decode_frames
-from firstseen.sources.exports.sessions import MAX_SESSIONS
-from firstseen.sources.exports.templates import Records, Rows, Template
+from firstseen.flows.schema import SECOND, FlowBatch
+from firstseen.sources.exports.agents import Agents
+from firstseen.sources.exports.conversion import Converter
+from firstseen.sources.exports.datagrams import MALFORMED as MALFORMED
+from firstseen.sources.exports.datagrams import Admission, Datagrams, Queue
+from firstseen.sources.exports.netflow import Netflow
+from firstseen.sources.exports.samples import Samples
+from firstseen.sources.exports.sflow import are_sflow
 from firstseen.sources.reading import Reading
 from firstseen.sources.records.assembly import HELD_RECORDS, Assembly, Shape
 from firstseen.sources.records.details import DETAIL, gather, select
-from firstseen.sources.records.limits import MAX_SAMPLING
 
 DELAY = 75 * SECOND
 """Routers usually report a flow after 60 s of activity or 15 s of silence."""
@@ -41,7 +33,8 @@ class Collector:
         self._netflow = Netflow(reading, self._admission, self._assemble)
         self._samples = Samples(self._assembly.evidence, self._assembly.sides)
         self._queue = Queue()
-        self._agents: Recent[tuple[str, int], Sequence] = Recent(MAX_SESSIONS)
+        self._agents = Agents(reading, self._admission, self._samples)
+        self._converter = Converter(reading, self._admission, self._netflow.sessions, self._samples)
         self._arrivals: deque[tuple[int, int]] = deque()
         self._now = 0
 
@@ -66,9 +59,10 @@ class Collector:
         """Buffers what the datagrams report, and counts the bad ones. It keeps no reference to the block."""
         if not len(block.entries):
             return
-        self._now, is_sflow = int(block.entries["time"][-1]), sflow.are_sflow(block)
+        self._now, is_sflow = int(block.entries["time"][-1]), are_sflow(block)
         if is_sflow.any():
-            self._take_sflow(block._replace(entries=select(block.entries, is_sflow)))
+            self._assembly.clocks.trust(self._now)  # Samples are timed by their arrival.
+            self.gaps.update(self._agents.decode(block._replace(entries=select(block.entries, is_sflow))))
         if not is_sflow.all():
             self.gaps.update(self._netflow.decode(block._replace(entries=select(block.entries, ~is_sflow))))
 
@@ -78,11 +72,7 @@ class Collector:
         self._assemble()
         samples = self._samples.flush(now)
         records = self._assembly.release(self._newest_records())
-        flows = gather([records.flows, *samples])
-        if not self._reading.live:
-            return FlowBatch(flows)
-        by_samples = (now - SECOND // 2) // SECOND * SECOND if self._agents else None
-        return FlowBatch(flows, records.complete_until or by_samples)
+        return FlowBatch(gather([records.flows, *samples]))
 
     def finish(self) -> FlowBatch:
         self._drain()
@@ -126,100 +116,15 @@ class Collector:
             queue, self._queue = self._queue, Queue()
             self.decode_block(queue.block())
 
-    def _take_sflow(self, block: Datagrams) -> None:
-        parsed = sflow.parse(block)
-        headers = parsed.headers
-        self._reading.skip(MALFORMED, len(block.entries) - len(headers))
-        self._assembly.clocks.is_trusted |= len(headers) > 0  # Samples are timed by their arrival.
-        firsts, streams = distinct(
-            *(headers[name] for name in ("exporter", "agent_high", "agent_low", "sub_agent"))
-        )
-        sequences, numbers = [], []
-        for (exporter, high, low, sub_agent, _), count in zip(
-            headers.take(firsts).tolist(), np.bincount(streams).tolist(), strict=True
-        ):
-            agent = address_text(high, low) if high or low else block.exporters[exporter]
-            sequences.append(self._agents.get((agent, sub_agent)) or Sequence(agent))
-            self._agents.renew((agent, sub_agent), sequences[-1])
-            numbers.append(self._admission.number(agent, count))
-        self.gaps.update(count_gaps(sequences, streams, headers["sequence"], np.ones(len(headers), np.int64)))
-
-        sensors = np.array(numbers, np.int64)[streams[parsed.samples["header"]]]
-        samples, frames, details, sensors = (
-            select(column, sensors >= 0)
-            for column in (parsed.samples, parsed.frames, parsed.details, sensors)
-        )
-        self._reading.rows += len(samples)
-        rates = settle_rates(self._reading, sensors, samples["rate"], MAX_SAMPLING)
-        agents = (sensors << 32 | headers["sub_agent"][samples["header"]]) * 0x2545F4914F6CDD1D
-        self._samples.drops.count(samples, agents, sensors, rates, details["received"])
-        data = np.concatenate([block.data, parsed.rebuilt]) if len(parsed.rebuilt) else block.data
-        self._samples.add(data, frames, details, sensors.astype(np.uint16), rates)
-
     def _assemble(self) -> None:
         """The records of all templates go in together, since those of one flow may have several."""
-        parts = [self._read_records(*buffered) for buffered in self._netflow.buffered.items()]
+        parts = [self._converter.convert(*buffered) for buffered in self._netflow.buffered.items()]
         flows = gather([flows for flows, _ in parts])
         self._assembly.add(flows, Shape.PIECES, gather([details for _, details in parts], DETAIL))
         if self._reading.live and len(flows):
             self._arrivals.append((self._now, len(flows)))
         self._reading.rows += self._netflow.waiting
         self._netflow.buffered, self._netflow.waiting = {}, 0
-
-    def _read_records(self, template: Template, buffered: Buffered) -> tuple[np.ndarray, np.ndarray]:
-        records, sets = joined(buffered)
-        rows, counts = Rows(template, records.table), records.counts
-        details = elements.to_details(rows)
-        details["exported"], details["received"] = (
-            np.repeat(sets[name], counts) for name in ("exported", "received")
-        )
-        firsts, kinds = distinct(sets["session"])
-        sessions = [buffered.sessions[serial] for serial in sets["session"][firsts].tolist()]
-        uptime = np.repeat(sets["uptime"], counts)
-        if (uptime == NO_UPTIME).any() and elements.counts_uptime(rows):
-            boot_times = np.repeat(np.array([session.boot_time for session in sessions])[kinds], counts)
-            worked_out = elements.uptimes(rows, details["exported"], boot_times, counts)
-            uptime = np.where(uptime == NO_UPTIME, worked_out, uptime)
-        flows = elements.to_flows(rows, details, uptime)
-        is_flow = np.full(rows.count, elements.has_addresses(rows))
-        if is_flow.any() or template.section:
-            numbers = np.array(
-                [self._admission.number(session.identity.exporter) for session in sessions], np.uint16
-            )
-            flows["sensor"] = sensors = np.repeat(numbers[kinds], counts)
-            stated = stated_rates(self._netflow.sessions, buffered.sessions, rows, details, sets, counts)
-            flows["sampling"] = settle_rates(self._reading, sensors, stated, USUAL_FLOW_RATE)
-        if template.section:
-            is_flow = self._take_sections(template, records, flows, details)
-        else:
-            self._reading.skip(NO_ADDRESSES, rows.count - int(np.count_nonzero(is_flow)))
-        return select(flows, is_flow), select(details, is_flow)
-
-    def _take_sections(
-        self, template: Template, records: Records, flows: np.ndarray, details: np.ndarray
-    ) -> np.ndarray:
-        """A record with a packet's header is a sample, unless it counts more packets. Marks those that do."""
-        rows, frames = Rows(template, records.table), np.zeros(len(flows), FRAME)
-        frames["captured"], frames["link"] = (
-            records.section_lengths,
-            LINK_RAW if template.section_is_ip else LINK_ETHERNET,
-        )
-        frames["offset"] = np.cumsum(records.section_lengths) - records.section_lengths
-        frames["wire_length"] = rows.count_of(*elements.FRAME_LENGTH, limit=MAX_FRAME_BYTES)
-        is_flow = elements.counts_packets(rows) | (records.section_lengths == 0) & elements.has_addresses(
-            rows
-        )
-        sensors, rates = flows["sensor"][~is_flow], flows["sampling"][~is_flow].astype(np.int64)
-        self._samples.add(records.sections, frames[~is_flow], details[~is_flow], sensors, rates)
-        if elements.has_addresses(rows):
-            return is_flow
-        packets, found = decode_frames(records.sections, frames[is_flow])
-        inner = packets["marks"] & CARRIER == 0
-        named = np.flatnonzero(is_flow)[found[inner]]
-        for name, _ in ENDPOINTS:
-            flows[name][named] = 0 if name == "marks" else packets[name][inner]
-        self._reading.skip(NO_ADDRESSES, int(np.count_nonzero(is_flow)) - len(named))
-        return np.isin(np.arange(len(flows)), named)
 
     def _newest_records(self) -> int:
         """How many records should go on waiting for their other half."""

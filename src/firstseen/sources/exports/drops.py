@@ -32,7 +32,7 @@ def _add_up(
     """Compares each sample's counters with those of its source's sample before it."""
     for index in range(len(samples)):
         sample, row = samples[index], moments[index]
-        key = mix(agents[index], wide(sample["source"]))
+        key = mix(mix(0, agents[index]), wide(sample["source"]))
         source = sources[key & (MAX_SOURCES - 1)]
         # Samples that were lost on the way are no part of this. They show in the sequence numbers.
         sent = max(_advance(sample["sequence"], source["sequence"]), 1)

@@ -47,7 +47,7 @@ class LogFormat(ABC):
     """Each field's spellings, as `delimited.key` gives them. The first field is the source address."""
     required: ClassVar[tuple[str, ...]]
     delay: ClassVar[int] = 75 * SECOND
-    """A live log is taken to be complete up to this long before the usual end of its newest rows."""
+    """How long after a flow's last packet its row is usually written."""
     advice: ClassVar[str] = ""
     """How to write a log that can be read."""
     shape = Shape.WHOLE

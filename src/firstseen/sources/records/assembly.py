@@ -8,7 +8,7 @@ from firstseen.flows.schema import NO_PORTS, TCP, UDP, FlowBatch, join_records
 from firstseen.flows.state import assign_states
 from firstseen.sources.reading import Reading
 from firstseen.sources.records import firewall, joining
-from firstseen.sources.records.clock import Clocks, Watermark, clamp_times
+from firstseen.sources.records.clock import Clocks, clamp_times
 from firstseen.sources.records.details import DETAIL, UNDECLARED, gather, select
 from firstseen.sources.records.duplicates import Sides, clear_repeated_counters
 from firstseen.sources.records.evidence import Evidence
@@ -39,7 +39,7 @@ class Assembly:
     def __init__(self, reading: Reading, delay: int) -> None:
         self.evidence = evidence = Evidence(reading)
         self.clocks, self.sides, self.stretches = Clocks(evidence), Sides(evidence), Stretches(evidence)
-        self._reading, self._delay, self._watermark = reading, delay, Watermark(delay)
+        self._reading, self._delay = reading, delay
         self._finished: list[np.ndarray] = []
         self._pieces: list[np.ndarray] = []
         self._connections = np.zeros(joining.REMEMBERED, joining.CONNECTION)
@@ -89,9 +89,7 @@ class Assembly:
         flows = gather(finished)
         self.evidence.count_answers(flows)
         self.evidence.publish(self._delay, cuts_flows=bool(self._pieces))
-        if self._reading.live:
-            self._watermark.see(flows["end"])
-        return FlowBatch(flows, self._watermark.time)
+        return FlowBatch(flows)
 
     def report(self, name: str) -> None:
         if self._clamped:

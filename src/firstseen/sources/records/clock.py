@@ -1,4 +1,4 @@
-"""Times that sensors get wrong, and how far a live sensor has got."""
+"""Times that sensors get wrong."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +14,7 @@ LONGEST_FLOW = 365 * 86_400 * SECOND
 MAX_SKEW = 60 * SECOND
 
 _LATEST_RECORD, _EARLIEST_RECORD = 600 * SECOND, 3600 * SECOND
+_TRUST_LASTS = 86_400 * SECOND
 _CLOCK_PATIENCE = 30 * SECOND
 _JITTER = 2 * SECOND
 _ZONE_STEP = 900 * SECOND
@@ -21,8 +22,6 @@ _ZONE_STEP = 900 * SECOND
 _STRIDE = 7
 """One record in this many is enough to measure lateness."""
 _NEIGHBOURS = 2
-_RECENT_RECORDS = 101
-_ENOUGH_RECORDS = 3
 
 
 def _stand_alone(flows: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,15 +69,18 @@ class Clocks:
     """Compares the exporters' clocks with the collector's, so that all sensors put one event at one time.
 
     A recording that is replayed disagrees with the collector throughout. So times are moved only once
-    some exporter has agreed with it.
+    some exporter has agreed with it, within a day.
     """
 
     def __init__(self, evidence: Evidence) -> None:
-        self.is_trusted = False
-        """Whether the collector's clock is."""
+        self._trusted = (1 << 62, 0)
+        """The first and the last time at which the collector's clock was borne out."""
         self._evidence = evidence
         self._agreed_at = np.zeros(MAX_SENSORS, np.int64)
         self._is_current = np.zeros(MAX_SENSORS, bool)
+
+    def trust(self, time: int) -> None:
+        self._trusted = min(self._trusted[0], time), max(self._trusted[1], time)
 
     def correct(self, flows: np.ndarray, details: np.ndarray) -> np.ndarray:
         """Moves times in place. Marks the records that lie years from the rest of their exporter's."""
@@ -90,7 +92,8 @@ class Clocks:
         # A router that comes back from a restart with a wrong clock must soon be believed again.
         patience = _CLOCK_PATIENCE if has_header else _LATEST_RECORD
         agreeing = (self._agreed_at > 0) & (self._agreed_at >= received[0] - patience)
-        self.is_trusted |= bool(agreeing.any())
+        if agrees.any():
+            self.trust(int(received[np.argmax(agrees)]))
         self._evidence.clock_offsets |= dict.fromkeys(np.flatnonzero(agreeing).tolist(), 0)
         if all_is_well:
             self._is_current |= agreeing
@@ -105,17 +108,17 @@ class Clocks:
         ahead = (details["exported"] if has_header else flows["end"]) - received
         # An exporter that also sends true times has sent a late or a wild record, and has no wrong clock.
         skewed = ~agrees & (~agreeing[sensors] | has_header & (np.abs(ahead) < WILD))
+        trusted = (received > self._trusted[0] - _TRUST_LASTS) & (received < self._trusted[1] + _TRUST_LASTS)
         offsets = np.zeros(len(flows), np.int64)
         for sensor in np.unique(sensors[skewed]).tolist():
             rows = np.flatnonzero(skewed & (sensors == sensor))
-            offsets[rows] = self._offsets(sensor, ahead[rows], has_header)
+            offsets[rows] = self._offsets(sensor, ahead[rows], has_header, trusted[rows].any())
         lateness = received + offsets - flows["end"]
-        if self.is_trusted and skewed.any():
-            for name in ("start", "end"):
-                flows[name] = np.maximum(flows[name] - offsets, 0)
+        for name in ("start", "end"):
+            flows[name] = np.maximum(flows[name] - np.where(trusted, offsets, 0), 0)
         current = (lateness < WILD) & (lateness > -_EARLIEST_RECORD)
         self._is_current[sensors[current]] = True
-        timed = np.flatnonzero(current & (self.is_trusted or has_header))[::_STRIDE]
+        timed = np.flatnonzero(current & (trusted | has_header))[::_STRIDE]
         self._evidence.count_lateness(sensors[timed], lateness[timed])
         # With one sound time a record can still be mended.
         return (
@@ -124,7 +127,7 @@ class Clocks:
             & (np.abs(lateness + flows["end"] - flows["start"]) > _EARLIEST_RECORD)
         )
 
-    def _offsets(self, sensor: int, ahead: np.ndarray, has_header: bool) -> np.ndarray:
+    def _offsets(self, sensor: int, ahead: np.ndarray, has_header: bool, is_trusted: bool) -> np.ndarray:
         # Without the time of export, the promptest records must stand in for it.
         offset = round(np.quantile(ahead, 0.5 if has_header else 0.9) / SECOND) * SECOND
         known = self._evidence.clock_offsets.get(sensor, 0)
@@ -134,24 +137,11 @@ class Clocks:
         elif zone and abs(offset - zone) <= (_JITTER if has_header else MAX_SKEW):
             offset = zone
         self._evidence.clock_offsets[sensor] = offset
-        if self.is_trusted or abs(offset) < WILD:
+        if is_trusted or abs(offset) < WILD:
             name, remedy = self._evidence.reading.sensors[sensor], "its times are kept"
-            if self.is_trusted:
+            if is_trusted:
                 remedy = "its times were moved to the collector's"
             self._evidence.reading.note(
                 f"the clock of {name} is {'fast' if offset > 0 else 'slow'}; {remedy}"
             )
         return np.where(has_header & (np.abs(ahead - offset) > MAX_SKEW), ahead, offset)
-
-
-class Watermark:
-    """Follows the median end of the newest records, which no single one can move."""
-
-    def __init__(self, delay: int) -> None:
-        self.time: int | None = None
-        self._delay, self._recent = delay, np.zeros(0, np.int64)
-
-    def see(self, ends: np.ndarray) -> None:
-        self._recent = np.concatenate([self._recent, ends[-_RECENT_RECORDS:]])[-_RECENT_RECORDS:]
-        if len(self._recent) >= _ENOUGH_RECORDS:
-            self.time = int(np.sort(self._recent)[(len(self._recent) - 1) // 2]) - self._delay
