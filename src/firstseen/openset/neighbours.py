@@ -10,8 +10,8 @@ def nearest_rows(points: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.n
     if points.shape[1] != kept.shape[1]:
         raise ValueError(f"points of {points.shape[1]} columns cannot be compared with {kept.shape[1]}")
     indexes, distances = np.zeros(len(points), np.int64), np.zeros(len(points), np.float32)
-    arrays = (np.ascontiguousarray(array, np.float32) for array in (points, kept.T))
-    _search(*arrays, indexes, distances)
+    points, columns = (np.ascontiguousarray(array, np.float32) for array in (points, kept.T))
+    _search(points, columns, indexes, distances)
     return indexes, distances
 
 

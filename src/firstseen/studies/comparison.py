@@ -75,7 +75,8 @@ class Comparison:
     def jobs(self) -> list[Callable[[], list[Outcome]]]:
         cases = [(withheld, seed) for withheld in self.withheld for seed in range(self.seeds)]
         runs = [partial(self.run, method) for method in self.methods if method not in PEERS]
-        return [partial(run, *case) for case in cases for run in (*runs, self.run_peers)]
+        runs.append(partial(self.run_peers))
+        return [partial(run, *case) for case in cases for run in runs]
 
     def warnings(self) -> list[str]:
         """Names each label of which far more or less than a fifth is scored, with any seed."""
