@@ -74,7 +74,7 @@ def _signature(timeline: Timeline, incident: Incident | None) -> Signature:
     if not len(now) or len(before) < thresholds.MIN_PAST_FLOWS:
         return {}
     surge, past = (Sample(traits_of(it), np.full(len(it), 1 / len(it))) for it in (now, before))
-    return find_signature(surge, past, thresholds.SIGNATURE_OF_SURGE, thresholds.SIGNATURE_OF_PAST)
+    return find_signature(surge, past, *thresholds.SIGNATURE_SHARES[0])
 
 
 def _change(timeline: Timeline, start: datetime, signature: Signature) -> str:
