@@ -116,10 +116,12 @@ def plan_from(path: Path, target: str) -> Plan | None:
 
 def score(plan: Plan, case: Case) -> Score:
     expression, text = format_rules(plan, "bpf"), format_rules(plan, "nftables")
+    # An attack on a prefix may be reported host by host, and a rule answers only for its own target.
+    aimed = "" if ip_network(case.target).subnet_of(plan.target) else f"dst net {plan.target}"
     values = []
     for capture, what in ((case.attack, "the attack"), (case.others, "the target's other")):
         stated = re.search(rf"Matched ([\d.]+)% of {what}", text)  # The first is for all rules together.
-        values.append(packets_taken(capture, expression) / max(packets_taken(capture), 1))
+        values.append(packets_taken(capture, expression) / max(packets_taken(capture, aimed), 1))
         values.append(float(stated[1]) / 100 if stated else None)
     return Score(*values)
 
