@@ -34,6 +34,10 @@ def best(command, repeats, **options):
     return min(run(command, **options) for _ in range(repeats))
 
 
+def median(command, repeats, **options):
+    return sorted(run(command, **options) for _ in range(repeats))[repeats // 2]
+
+
 @contextmanager
 def started(folder, *words, ready, **options):
     command = [FIRSTSEEN, *words, "--workspace", folder]

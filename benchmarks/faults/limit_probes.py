@@ -24,6 +24,7 @@ from firstseen.detection.local import UsualLoad
 from firstseen.flows.decode import PACKET
 from firstseen.flows.meter import Meter
 from firstseen.flows.schema import FIRST, NO_PACKETS, SECOND, UDP, FlowBatch
+from firstseen.history.sensor import SensorHistory
 from firstseen.openset.training.train import train
 from firstseen.outputs.report import write_report
 from firstseen.pipeline import run
@@ -34,7 +35,7 @@ from firstseen.sources.exports.collector import MALFORMED, Collector
 from firstseen.sources.exports.netflow import NO_TEMPLATE
 from firstseen.sources.reading import Reading
 from firstseen.sources.tables.read import read_tables
-from tests import captured, made_rows, traffic
+from tests import captured, histories, made_rows, traffic
 from tests.sources import reading_aids
 from tests.sources.exports import test_collector as exports
 from tests.sources.logs.test_reader import BAD, CLEAN, HEADER, OBJECT, ROW
@@ -130,7 +131,7 @@ def _log(content):
     return reading
 
 
-@limit("A row of a log", 4 * MIB, 6 * MIB + 1, refusal="longer than 4 MiB")
+@limit("A row of a log", 4 * MIB, 6 * MIB + 1)
 def _(size, folder):
     return not _log(f"{HEADER},note\n{ROW},\n{(ROW + ',').ljust(size, 'x')}\n").skipped
 
@@ -195,20 +196,20 @@ def _(size, folder):
 
 
 def _floods(count, packets):
-    """One second of a reflection at each of so many prefixes."""
+    """One second of a reflection at each of so many targets, no two of them in one /16."""
     one = traffic.reflection(packets, 1, 123, 468)
     flood = np.repeat(one, count)
-    flood["dst_low"] = traffic.low("100.64.0.1") + np.tile(np.arange(count) << 8, len(one))
+    flood["dst_low"] = traffic.low("20.0.0.1") + np.tile(np.arange(count) << 16, len(one))
     return flood
 
 
-@limit("Cohorts of addresses, and of prefixes, in one second", 2048, slow=True)
+@limit("Cohorts of each width in one second", 16_384, slow=True)
 def _(count, folder):
     run(pipeline := traffic.pipeline(), traffic.batches(_floods(count, 8)))
     return not pipeline.dropped
 
 
-@limit("Cohorts in open incidents", 4096, slow=True)
+@limit("Cohorts in open incidents", 16_384, slow=True)
 def _(count, folder):
     flood = _floods(count, 400)
     flood["time"] += np.tile(np.arange(count) // 2000, 400) * SECOND
@@ -217,6 +218,14 @@ def _(count, folder):
     closed += pipeline.advance(int(flood["time"].max()) + 2 * SECOND)
     assert len(closed) + len(pipeline.finish()) == count
     return not closed
+
+
+@limit("Series of history", 370_000, 400_001, slow=True)
+def _(count, folder):
+    history = SensorHistory()
+    for targets in np.array_split(np.arange(count), 40):
+        histories.teach(history, histories.entries(np.zeros(len(targets), int), 100, target=targets))
+    return not history.evicted
 
 
 @limit("Log records waiting to be put in order", 1 << 20, slow=True)
@@ -232,7 +241,7 @@ def _(count, folder):
     return not judged_early
 
 
-@limit("Seconds in which one long record is judged", 1 << 15, slow=True)
+@limit("Seconds in which one long record is judged", 1 << 17, slow=True)
 def _(count, folder):
     flows = np.concatenate([batch.flows for batch in traffic.batches(traffic.syn_flood(1, 1))])
     flows["end"], flows["src_packets"] = flows["start"] + (count - 1) * SECOND, 10_000 * count

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.processes import FIRSTSEEN, apart, best, print_table, run, softflowd
+from benchmarks.processes import FIRSTSEEN, apart, median, print_table, run, softflowd
 from benchmarks.speed import capture_inputs as inputs
 from firstseen.simulation.demo import demo_captures
 
@@ -18,7 +18,7 @@ NFSTREAM_PACKETS = 200_000
 
 
 def scan(path, repeats, expected):
-    result = best(
+    result = median(
         [FIRSTSEEN, "scan", path, "--format", "json", "--workspace", path.parent / "workspace"], repeats
     )
     names = {json.loads(line)["attack"] for line in result.output.splitlines()}
@@ -34,7 +34,8 @@ def peers(path, repeats):
         ["nfpcapd", "-r", path.name, "-w", flows],
     )
     runs = [
-        best(command, repeats, cwd=path.parent) if shutil.which(command[0]) else None for command in commands
+        median(command, repeats, cwd=path.parent) if shutil.which(command[0]) else None
+        for command in commands
     ]
     shutil.rmtree(flows)
     return runs
@@ -45,7 +46,7 @@ def row(name, shape, count, folder, repeats, expected):
     ours = scan(path, repeats, expected)
     theirs = [
         f"{peer.seconds:.1f} s ({peer.seconds / ours.seconds:.1f}x)" if peer else "not installed"
-        for peer in peers(path, min(repeats, 2))
+        for peer in peers(path, repeats)
     ]
     return [
         name,
@@ -82,6 +83,7 @@ def main():
         ("Complete connections", inputs.connections, full, set()),
         ("Spoofed flood", inputs.flood, full, syn),
         ("Spoofed flood", inputs.flood, full // 10, syn),
+        ("A million targets", inputs.many_targets, full // 4, syn),
     ]
     with TemporaryDirectory() as name:
         folder = Path(name)

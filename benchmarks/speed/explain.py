@@ -5,7 +5,7 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.processes import FIRSTSEEN, apart, best, print_table, run
+from benchmarks.processes import FIRSTSEEN, apart, median, print_table, run
 from benchmarks.speed import capture_inputs as inputs
 from firstseen.simulation.demo import demo_captures
 
@@ -23,9 +23,9 @@ def rows(folder, packets, repeats):
     run([FIRSTSEEN, "explain", demo_captures()[0], "--target", "192.0.2.0/24", *workspace])  # It may compile.
     for name, (shape, targets) in CASES.items():
         apart(inputs.write, capture, shape, packets)
-        scan = best([FIRSTSEEN, "scan", capture, "--format", "json", "--no-record", *workspace], repeats)
+        scan = median([FIRSTSEEN, "scan", capture, "--format", "json", "--no-record", *workspace], repeats)
         for target in map(str, targets):
-            explain = best([FIRSTSEEN, "explain", capture, "--target", target, *workspace], repeats)
+            explain = median([FIRSTSEEN, "explain", capture, "--target", target, *workspace], repeats)
             ratios = explain.seconds / scan.seconds, explain.cpu_seconds / scan.cpu_seconds
             times = (f"{it.seconds:.2f} s" for it in (scan, explain))
             yield [name, target, *times, *(f"{ratio:.2f}" for ratio in ratios), f"{explain.megabytes:.0f} MB"]

@@ -8,12 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from benchmarks.processes import FIRSTSEEN, Run, apart, best, print_table
+from benchmarks.processes import FIRSTSEEN, Run, apart, median, print_table
 from benchmarks.speed.log_inputs import write_eve, write_netflow, write_zeek
 
 
 def scan(path: Path, repeats: int) -> Run:
-    result = best([FIRSTSEEN, "scan", path, "--format", "json", "--no-record"], repeats)
+    result = median([FIRSTSEEN, "scan", path, "--format", "json", "--no-record"], repeats)
     if not any(json.loads(line)["attack"] == "syn-flood" for line in result.output.splitlines()):
         raise SystemExit(f"the scan of {path.name} missed its flood")
     return result
@@ -41,7 +41,7 @@ def measure(case: Case, rows: int, repeats: int) -> list[str]:
         ours, peer = scan(path, repeats), ["", ""]
         if case.pandas:
             command = [sys.executable, "-c", f"import sys, pandas; {case.pandas}", path]
-            loaded = best(command, repeats if case.write is write_zeek else 1)
+            loaded = median(command, repeats if "Zeek" in case.name else 1)
             peer = [f"{loaded.seconds:.1f}", f"{loaded.seconds / ours.seconds:.1f}"]
     times = f"{ours.seconds:.1f}", f"{ours.cpu_seconds:.1f}", f"{rows / ours.seconds:,.0f}"
     return [case.name, *times, f"{ours.megabytes:.0f}", f"{halved.megabytes:.0f}", *peer]
@@ -50,7 +50,7 @@ def measure(case: Case, rows: int, repeats: int) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000_000)
-    parser.add_argument("--repeats", type=int, default=2, help="the fastest run counts")
+    parser.add_argument("--repeats", type=int, default=3, help="the median run counts")
     parser.add_argument("--only", choices=[case.name for case in CASES])
     arguments = parser.parse_args()
     cases = [case for case in CASES if arguments.only in (None, case.name)]

@@ -211,3 +211,8 @@ def test_trusted_senders_are_in_no_incident_but_count_toward_a_ceiling():
 def test_an_exception_covers_a_prefix(exception, quiet):
     flood = spread(syn_flood(3000, 8), "203.0.113.16", 16)
     assert (scan(flood, local=LocalKnowledge(exemptions=[exception])) == []) == quiet
+
+
+def test_floods_on_thousands_of_prefixes_keep_exact_totals():
+    flood = spread(syn_flood(500_000, 2), "20.0.0.0", 5000 * 256)
+    assert sum(incident.packets for incident in scan(flood)) == len(flood)

@@ -13,6 +13,7 @@ from firstseen.detection import thresholds
 from firstseen.detection.examination import Examination, Timeline
 from firstseen.detection.findings import Findings, Reason, Standing
 from firstseen.detection.tracks import Answer, Track, Tracks
+from firstseen.flows.state import State
 
 _SIGNS = (
     "excuse", "malformed", "model_alerts", "decisive", "calm", "calm_before", "surge", "over_baseline",
@@ -167,9 +168,9 @@ class Decider:
 
     @staticmethod
     def _model_may_raise(window: _Window, track: Track, examination: Examination) -> bool:
-        """The wider a prefix is, the more its background can look like a flood."""
+        """The model sees one cohort, and cannot know whether it is only the fringe of healthy traffic."""
         if window.scope == Scope.ADDRESS:
-            return True
+            return not (track.had_past and window.kind[1] == State.EMPTY and examination.are_slow_visitors())
         if track.is_due("model", window.second, window.load[PACKETS]):
             # The acknowledgements to many servers add up to what looks like a flood.
             may = not examination.is_midstream()

@@ -227,6 +227,12 @@ class Examination:
             else {}
         )
 
+    def are_slow_visitors(self) -> bool:
+        """Waiting users who are a small part of a service that has a past, and that still serves the
+        others."""
+        minor = self._window["packets"] < thresholds.MINOR_SHARE * self._window["target_packets"]
+        return bool(minor and self._past.by_port and self._are_waiting_users())
+
     def _are_waiting_users(self) -> bool:
         """A slow server keeps each of its users waiting on a connection or two."""
         if self._window["state"] not in _IDLE:

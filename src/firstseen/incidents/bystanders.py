@@ -19,6 +19,8 @@ def add_bystanders(episodes: list[Episode], source: Cells, alerting_keys: np.nda
     cells = source.cells.compress(
         (source.cells["whole_prefix"] == 0) & ~np.isin(source.cells["key"], alerting_keys)
     )
+    if not len(cells):
+        return
     cells = cells.take(np.lexsort((cells["target_low"], cells["target_high"])))
     highs, lows, states, protocols, ports = (
         cells[name].copy() for name in ("target_high", "target_low", "state", "protocol", "port")

@@ -1,5 +1,6 @@
 """What is commonest in a sample of flows."""
 
+from bisect import bisect_left
 from collections.abc import Collection
 from ipaddress import ip_network
 
@@ -38,13 +39,15 @@ def common_prefix(prefixes: Collection[Network]) -> Network:
 
 def narrowest_prefix(flows: np.ndarray, around: Network | None = None) -> Network:
     """Halves the prefix for as long as one half holds nearly all of the flows' targets."""
-    targets = [to_address(*halves) for halves in flows[["dst_high", "dst_low"]].tolist()]
-    numbers = [int(target) for target in targets if target.version == targets[0].version]
-    bits, length = targets[0].max_prefixlen, around.prefixlen if around else 0
-    while length < bits:
-        upper = [number for number in numbers if number >> (bits - 1 - length) & 1]
-        lower = [number for number in numbers if not number >> (bits - 1 - length) & 1]
-        if min(len(lower), len(upper)) > STRAY_SHARE * len(numbers):
+    first = to_address(flows["dst_high"][0], flows["dst_low"][0])
+    halves = flows[["dst_high", "dst_low"]].tolist()
+    numbers = sorted((high % 2**64) << 64 | low % 2**64 for high, low in halves)
+    host_bits = first.max_prefixlen - (around.prefixlen if around else 0)
+    numbers = [number for number in numbers if (number >> 32 == 0xFFFF) == (first.version == 4)]
+    while (host_bits := min(host_bits, (numbers[0] ^ numbers[-1]).bit_length())) > 0:
+        middle = bisect_left(numbers, numbers[-1] >> (host_bits - 1) << (host_bits - 1))
+        if min(middle, len(numbers) - middle) > STRAY_SHARE * len(numbers):
             break
-        numbers, length = max(lower, upper, key=len), length + 1
-    return ip_network((type(targets[0])(numbers[0]), length), strict=False)
+        numbers = max(numbers[:middle], numbers[middle:], key=len)
+    address = to_address(numbers[0] >> 64, numbers[0])
+    return ip_network((address, address.max_prefixlen - host_bits), strict=False)
