@@ -4,7 +4,7 @@ OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= $(PYTHON)
 BIN := .venv/bin
 
-.PHONY: demo test lint model scorecard bench fuzz faults installs
+.PHONY: demo test lint model lab scorecard bench fuzz faults installs
 
 demo: .venv/installed
 	$(BIN)/firstseen demo
@@ -22,8 +22,14 @@ lint: .venv/installed-dev
 model: .venv/installed
 	$(BIN)/python -m firstseen.simulation.training
 
+lab: .venv/installed-bench
+	$(BIN)/python -m benchmarks.lab
+
 scorecard: .venv/installed-bench
-	$(BIN)/python -m benchmarks.accuracy.detection_scorecard --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy.results --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy.cases_scorecard --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy.filters_scorecard --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy.pointing_scorecard --data $(DATA)
 	$(BIN)/python -m benchmarks.accuracy.formats_scorecard --data $(DATA)
 	$(BIN)/python -m benchmarks.accuracy.sensors_scorecard --data $(DATA)
 	$(BIN)/python -m benchmarks.accuracy.learning_scorecard --data $(DATA)
@@ -31,7 +37,10 @@ scorecard: .venv/installed-bench
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.speed.captures
-	$(BIN)/python -m benchmarks.speed.logs
+	$(BIN)/python -m benchmarks.speed.logs --data $(DATA)
+	$(BIN)/python -m benchmarks.speed.backbone
+	$(BIN)/python -m benchmarks.speed.history
+	$(BIN)/python -m benchmarks.speed.explain
 	$(BIN)/python -m benchmarks.speed.interfaces
 	$(BIN)/python -m benchmarks.speed.loop
 	$(BIN)/python -m benchmarks.speed.service

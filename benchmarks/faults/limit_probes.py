@@ -31,7 +31,8 @@ from firstseen.pipeline import run
 from firstseen.service.live.overload import Governor
 from firstseen.service.recorder import apply_retention
 from firstseen.service.spool import Spool
-from firstseen.sources.exports.collector import MALFORMED, Collector
+from firstseen.sources.exports.collector import Collector
+from firstseen.sources.exports.datagrams import MALFORMED
 from firstseen.sources.exports.netflow import NO_TEMPLATE
 from firstseen.sources.reading import Reading
 from firstseen.sources.tables.read import read_tables

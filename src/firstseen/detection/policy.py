@@ -186,8 +186,8 @@ def _fill_in(findings: Findings, rows: np.ndarray, signs: np.ndarray, past: Comp
     findings.judged[rows], findings.usual[rows] = judged, past.usual
     from_baseline = signs["over_baseline"] & ~has_past
     findings.usual[rows[from_baseline], PACKETS] = signs["baseline_pps"][from_baseline]
-    choices = [signs["excuse"], Reason.SMALL, Reason.USUAL]
-    reasons = np.select([signs["excuse"] > 0, ~judged, signs["is_usual"]], choices, Reason.HEALTHY)
+    reasons = np.where(signs["is_usual"], Reason.USUAL, Reason.HEALTHY)
+    reasons = np.where(signs["excuse"] > 0, signs["excuse"], np.where(judged, reasons, Reason.SMALL))
     unexplained = findings.reasons[rows] == Reason.SMALL
     findings.reasons[rows[unexplained]] = reasons[unexplained]
 

@@ -66,10 +66,10 @@ def _ports(episode: Episode, alike: list[Episode], totals: Totals) -> Iterator[s
         )
         yield f"all from source port {port}{service}{reflected}"
     elif port and flows["dst_port"].any():
-        ports = sorted(
+        aimed_at = sorted(
             {it.port for it in alike if 0 < it.port < SOURCE_PORT and 20 * it.packets >= episode.packets}
         )
-        yield f"aimed at port{'s' if len(ports) > 1 else ''} {', '.join(map(str, ports))}"
+        yield f"aimed at port{'s' if len(aimed_at) > 1 else ''} {', '.join(map(str, aimed_at))}"
     elif (ports := len(np.unique(flows["dst_port"]))) > 1:
         yield f"spread over many ports: {ports} in a sample of {len(flows)} flows"
 

@@ -95,7 +95,7 @@ class HistoryStore:
 
     def of_target(self, target: Network) -> list[Past]:
         """Each vector of each address inside the target. A /24 or anything narrower reads only one shard."""
-        pasts = []
+        pasts: list[Past] = []
         for sensor, overview in self._overviews():
             with suppress(*_DAMAGE):
                 for shard in self._shards(sensor, shards_for(target)):
