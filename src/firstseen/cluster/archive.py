@@ -59,12 +59,12 @@ def _stored_bytes(path: Path) -> int:
     return path.stat().st_size if is_regular_file(path) else 0
 
 
-def find_files(paths: Sequence[Path], reading: Reading | None = None) -> list[File]:
+def find_files(paths: Sequence[Path], reading: Reading) -> list[File]:
     files, named = list_files(paths), set(paths)
     for path in named.intersection(files):
         if str(path) == "-" or (path.exists() and not path.is_file()):
             raise InputError(f"{path}: workers cannot share a pipe; save it as a file, or drop --cluster")
-    files = without_repeats(files, reading or Reading())
+    files = without_repeats(files, reading)
     return [File(path, path.absolute(), _stored_bytes(path), path in named) for path in files]
 
 
