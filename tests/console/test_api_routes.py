@@ -37,7 +37,7 @@ def test_incidents_are_paged_and_filtered_and_come_with_evidence_and_rules(clien
     assert ids(client.get("/api/incidents?open=true&target=192.0.2.0/24")) == [4]
     incident = client.get("/api/incidents/00000001").json()
     assert (len(incident["rates"]), len(incident["sample"])) == (10, 4)
-    assert "not (src net 203.0.113.0/24)" in client.get("/api/incidents/00000001/rules?format=bpf").text
+    assert "not src net 203.0.113.0/24" in client.get("/api/incidents/00000001/rules?format=bpf").text
 
 
 def test_bad_requests_are_told_why(client):
