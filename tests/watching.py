@@ -96,6 +96,7 @@ def receiving(tls=None):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             server.may_answer.wait()
             status = server.statuses.pop(0) if server.statuses else 200
+            server.times += [time.time()] * (status == 200)
             (server.taken if status == 200 else server.refused).append(body)
             self.send_response(status)
             for header in server.headers.items():
@@ -108,7 +109,7 @@ def receiving(tls=None):
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.statuses, server.taken, server.refused, server.may_answer = [], [], [], threading.Event()
-        server.headers, server.answer = {}, b""
+        server.headers, server.answer, server.times = {}, b"", []
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}/secret-path"

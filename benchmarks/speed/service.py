@@ -24,7 +24,7 @@ from benchmarks.speed import capture_inputs
 from benchmarks.speed import service_traffic as traffic
 from firstseen.app.workspace import Workspace
 from firstseen.detection.builtin import builtin_model
-from firstseen.flows.schema import SECOND
+from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.pipeline import Pipeline
 from firstseen.service.live.source import POLL_SECONDS
 from firstseen.simulation.capture_file import pcap_records
@@ -111,7 +111,7 @@ def delay_from_sflow(flood, rate, phase):
         collector.decode(
             export_datagrams.sflow(arrived, SFLOW_ONE_IN, number), "192.0.2.1", int(now * SECOND)
         )
-        pipeline.feed(collector.flush(int(now * SECOND)))
+        pipeline.feed(FlowBatch(collector.flush(int(now * SECOND)).flows, int((now - 0.5) * SECOND)))
         if pipeline.open_incidents():
             return now - start + time.perf_counter() - began
     return None

@@ -3,6 +3,7 @@ import lzma
 import signal
 import subprocess
 import threading
+from itertools import count
 from pathlib import Path
 
 import httpx
@@ -149,3 +150,40 @@ def test_an_attack_keeps_its_id_through_sigterm_and_a_kill_and_closes_when_it_is
     with Workspace() as workspace:
         assert [(it["id"], it["open"]) for it in workspace.incidents.page()] == [(told[0]["id"], False)]
         assert [path for path in workspace.folder.rglob("*") if path.stat().st_mode & 0o077] == []
+
+
+def test_sighup_reloads_and_a_full_standard_output_stops_nothing(tmp_path, receiver):
+    (settings := tmp_path / "settings.toml").touch()
+    shop = f'webhook.url = "{receiver.url}"\n[[networks]]\nname = "shop"\nprefixes = ["192.0.2.0/24"]'
+    command = [FIRSTSEEN, "watch", "-", "--format", "json", "--config", settings]
+    with (
+        Path("/dev/full").open("wb") as full,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=full, stderr=subprocess.PIPE) as process,
+    ):
+        assert any(b"is watching" in line for line in process.stderr)
+        for text, words in ((shop, b"reloaded"), (shop.replace("/24", "/33"), b"the old ones stay")):
+            settings.write_text(text)
+            process.send_signal(signal.SIGHUP)
+            assert words in process.stderr.readline()
+        notes = process.communicate(traffic.capture(traffic.ntp_flood(TARGET)), PATIENCE_SECONDS)[1]
+    assert (process.returncode, b"No space left on device" in notes) == (0, True)
+    assert [(it["event"], it["network"]) for it in receiver.taken] == [("opened", "shop"), ("closed", "shop")]
+
+
+def test_a_row_dated_a_day_ahead_does_not_freeze_the_place_in_a_log(start_watch, tmp_path):
+    rows = traffic.zeek_rows(traffic.ntp_flood(TARGET, START + 86_400, 1, 1))
+    (log := tmp_path / "conn.log").write_text(
+        traffic.ZEEK_HEADER + rows[0] + "".join(traffic.zeek_rows(traffic.ntp_flood(TARGET))) + rows[0]
+    )
+    watch, seconds = start_watch(log), count(10, 10)
+    watch.until(lambda: watch.told("opened"))
+
+    def is_saved():
+        with log.open("a") as file:
+            file.write(
+                "".join(traffic.zeek_rows(traffic.ntp_flood("10.0.0.1", START + next(seconds), 10, 1)))
+            )
+        return watch.told("closed") and list(tmp_path.glob("workspace/watches/*.json"))
+
+    watch.until(is_saved)
+    assert [it.packets for it in watch.told("closed")] == [3600]

@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 
 from firstseen.errors import InputError
+from firstseen.service.health import stale_ids
 from firstseen.workspace.database import NotFoundError
 from firstseen.workspace.incidents import IncidentFilter
+from firstseen.workspace.packing import wall_time
+from firstseen.workspace.tables import incident_details
+from firstseen.workspace.watches import WatchStore
 from tests.workspaces import NOON, make_incident
 
 
@@ -133,3 +137,47 @@ def test_an_unknown_id_is_named(workspace, id):
     record(workspace, make_incident())
     with pytest.raises(NotFoundError, match="no incident"):
         workspace.incidents.get(id)
+
+
+def test_a_watch_corrects_an_open_incident_whatever_changes(workspace):
+    record(workspace, make_incident(seconds=60, open=True))
+    record(workspace, make_incident(seconds=50, target="192.0.2.0/24"))
+    assert (only(workspace).target, only(workspace).packets, only(workspace).open) == (
+        "192.0.2.0/24",
+        50_000,
+        False,
+    )
+
+
+def test_filters_by_network_and_least_severity(workspace):
+    record(
+        workspace,
+        make_incident("a", network="shop", severity="high"),
+        make_incident("b", port=1, severity="low"),
+    )
+    for where in (IncidentFilter(network="shop"), IncidentFilter(min_severity="medium")):
+        assert [it["id"] for it in workspace.incidents.page(where)] == ["a"]
+
+
+def test_a_joined_incident_is_stale_only_when_all_its_watches_say_so(workspace):
+    def report(name, stale):
+        empty = {"sensors": [], "sources": [], "queues": [], "dropped": {}, "judged": 0, "unknown": 0}
+        health = {"name": name, "reported": wall_time(), "running": True, "model_version": 0} | empty
+        health |= {"open_incidents": [name], "stale_incidents": [name] if stale else []}
+        WatchStore(workspace.database).report(name, health, {})
+        return stale_ids(workspace)
+
+    for name in ("north", "south"):
+        record(workspace, make_incident(name, sensor=name, open=True))
+    report("south", stale=False)
+    assert [report("north", stale=True), report("south", stale=True)] == [set(), {"north"}]
+
+
+def test_damaged_evidence_is_named_and_a_rescan_mends_it(workspace):
+    record(workspace, make_incident(seconds=20))
+    with workspace.database.write() as connection:
+        connection.execute(incident_details.update().values(evidence=b"PK\3\4 and no more"))
+    with pytest.raises(InputError, match=r"is damaged.* scanning its traffic again"):
+        only(workspace)
+    record(workspace, make_incident(seconds=10))
+    assert only(workspace).packets == 10_000

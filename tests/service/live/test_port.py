@@ -1,4 +1,5 @@
 import socket
+import struct
 import subprocess
 
 import pytest
@@ -7,6 +8,7 @@ import firstseen
 from benchmarks import export_datagrams as exports
 from benchmarks.speed import service_traffic as traffic
 from firstseen.errors import InputError
+from firstseen.service.live import port as ports
 from tests.watching import free_port
 
 
@@ -85,3 +87,26 @@ def test_a_port_beyond_loopback_needs_exporters_and_one_in_use_is_named(start_wa
     with socket.socket(type=socket.SOCK_DGRAM) as taken, pytest.raises(InputError, match="already in use"):
         taken.bind(("127.0.0.1", port))
         start_watch(f"udp://127.0.0.1:{port}").wait()
+
+
+def test_templates_and_the_sampling_rate_outlast_a_restart(start_watch, port):
+    rate_fields = ((1, 4), (34, 4))
+    announcement = exports.version_9(
+        exports.flow_set(0, exports.template(256, exports.FLOW_FIELDS)),
+        exports.flow_set(1, struct.pack(">3H4H", 257, 4, 4, *rate_fields[0], *rate_fields[1])),
+        exports.flow_set(257, exports.record(rate_fields, (0, 1000))),
+    )
+    values = ("198.51.100.1", "192.0.2.80", 123, 4000, 17, 0, 2, 936, exports.UPTIME, exports.UPTIME)
+    flow = exports.version_9(exports.flow_set(256, exports.record(exports.FLOW_FIELDS, values)), sequence=1)
+    for datagram in (announcement, flow):
+        watch = start_watch(f"udp://127.0.0.1:{port}")
+        watch.until_noted("is watching")
+        send(port, "127.0.0.2", datagram)
+        health = watch.stop()
+    assert [(sensor.sampling, sensor.packets) for sensor in health.sensors] == [(1000, 2000)]
+
+
+def test_a_capped_buffer_is_noted(start_watch, port, monkeypatch):
+    monkeypatch.setattr(ports, "SO_RCVBUFFORCE", -1)  # It fails, as it does without CAP_NET_ADMIN.
+    monkeypatch.setattr(ports, "RECEIVE_BUFFER_BYTES", 2**31 - 1)
+    start_watch(f"udp://127.0.0.1:{port}").until_noted("capped the receive buffer")
