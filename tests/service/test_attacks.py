@@ -13,6 +13,7 @@ from benchmarks.speed.service_stepping import flood, stepped, visits
 from firstseen.app.workspace import Workspace
 from firstseen.detection.local import Exemption
 from firstseen.flows.schema import SECOND
+from firstseen.service import intake
 from tests.watching import eventually
 
 TARGET, STEP = "192.0.2.80", 10
@@ -231,3 +232,16 @@ def test_unnamed_watches_find_their_own_queues_in_any_order(receiver):
             return dict(zip(paths, (it.watch.health.name for it in watches), strict=True))
 
     assert names("ab") == names("ba")
+
+
+def test_routers_that_share_a_lane_part_when_a_clock_steps(told, monkeypatch):
+    monkeypatch.setattr(intake, "FEW_LANES", 0)
+    with told.watch() as watch:
+        for at in range(0, 280, STEP):
+            stepped_at = at + 3600 * (at >= 20)
+            watch.give("south", visits(at, STEP), *[flood("10.0.0.80", at, STEP)] * (at < 40))
+            watch.give("north", visits(stepped_at, STEP), *[flood(TARGET, stepped_at, STEP)] * (at < 40))
+            watch.look(then_wait=STEP)
+    assert told.kinds == ["opened", "opened", "closed", "closed"]
+    packets = {event.incident.target: event.incident.packets for event in told}
+    assert packets["10.0.0.80"] == pytest.approx(48_000, rel=0.01)

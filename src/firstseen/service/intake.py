@@ -16,8 +16,10 @@ from firstseen.service.clocks import PACKETS, RECORDS, Jump, SensorClock
 from firstseen.service.lanes import FileLane, Lane, MakePipeline, PacketLane, RecordLane
 from firstseen.service.live.source import NO_FLOWS, Delivery, Source
 
-MAX_RECORD_LANES = 64
-"""Further sensors share one lane for each source."""
+FEW_LANES, MAX_LANES = 8, 64
+"""Each step of a lane has a fixed cost. Past the first number, the sensors of a source share a lane if their
+clocks agree, and past the second they all do."""
+AGREEING = 120 * SECOND
 MAX_DELAY_SECONDS = 330
 """A settled stage waits no longer than this. It judges later records too, but apart from the rest."""
 _END_OF_TIME = 1 << 62
@@ -83,7 +85,7 @@ class Intake:
         source, batch = delivery.source, delivery.batch
         for number, flows in _by_sensor(batch.flows):
             name = source.reading.sensors[number]
-            sensor = self._sensor(source, SensorKey(source.name, name, delivery.of_records))
+            sensor = self._sensor(source, SensorKey(source.name, name, delivery.of_records), flows)
             if isinstance(sensor.lane, RecordLane):
                 sensor.lane.delay = max(
                     _delay(source, it.key.name) for it in self._lanes[sensor.lane].values()
@@ -93,29 +95,44 @@ class Intake:
         if lane := self._shared_lanes.get((source.name, delivery.of_records)):
             lane.take(batch if isinstance(lane, FileLane) else batch._replace(flows=NO_FLOWS), arrival)
 
-    def _sensor(self, source: Source, key: SensorKey) -> ClockedSensor:
+    def _sensor(self, source: Source, key: SensorKey, flows: np.ndarray) -> ClockedSensor:
         if key not in self.sensors:
-            lane = self._lane(source, key)
-            self.sensors[key] = ClockedSensor(
-                key, SensorClock(RECORDS if key.sends_records else PACKETS), lane
-            )
-            self._lanes[lane][self._prefix + key.name] = self.sensors[key]
-            lane.clocks.append(self.sensors[key].clock)
+            clock = SensorClock(RECORDS if key.sends_records else PACKETS)
+            self._enter(ClockedSensor(key, clock, self._lane(source, key, flows)))
         return self.sensors[key]
 
-    def _lane(self, source: Source, key: SensorKey) -> Lane:
+    def _enter(self, sensor: ClockedSensor) -> None:
+        self.sensors[sensor.key] = self._lanes[sensor.lane][self._prefix + sensor.key.name] = sensor
+        sensor.lane.clocks.append(sensor.clock)
+
+    def _lane(self, source: Source, key: SensorKey, flows: np.ndarray) -> Lane:
         """Samples are timed when they arrive, so all the agents on one port have the same clock."""
         kind = FileLane if not source.reading.live else RecordLane if key.sends_records else PacketLane
-        if kind is RecordLane and len(self._lanes) < MAX_RECORD_LANES:
-            return RecordLane(self._make_pipeline)
-        if (place := (key.source, key.sends_records)) not in self._shared_lanes:
-            self._shared_lanes[place] = kind(self._make_pipeline)
-        return self._shared_lanes[place]
+        shared = self._shared_lanes.get(place := (key.source, key.sends_records))
+        if kind is RecordLane and len(self._lanes) < MAX_LANES:
+            disagrees = shared is not None and abs(np.median(flows["end"]) - shared.now) > AGREEING
+            if len(self._lanes) < FEW_LANES or disagrees:
+                return RecordLane(self._make_pipeline)
+        return self._shared_lanes.setdefault(place, shared or kind(self._make_pipeline))
+
+    def _leave_if_apart(self, sensor: ClockedSensor) -> None:
+        """A sensor whose clock has stepped away from those in its lane gets a lane of its own."""
+        lane = sensor.lane
+        others = [clock for clock in lane.clocks if clock is not sensor.clock]
+        may_leave = others and isinstance(lane, RecordLane) and len(self._lanes) < MAX_LANES
+        if may_leave and abs(sensor.clock.now - max(clock.now for clock in others)) > AGREEING:
+            lane.clocks, sensor.lane = others, RecordLane(self._make_pipeline)
+            lane.finish()
+            self._report(lane)
+            del self._lanes[lane][self._prefix + sensor.key.name]
+            self._enter(sensor)
+            sensor.lane.delay = lane.delay
 
     def _take_from(self, sensor: ClockedSensor, flows: np.ndarray, arrival: float) -> None:
-        lane, was_live = sensor.lane, sensor.is_live
-        is_file = isinstance(lane, FileLane)
-        jump = sensor.clock.see(flows["end"], arrival)
+        was_live, is_file = sensor.is_live, isinstance(sensor.lane, FileLane)
+        if jump := sensor.clock.see(flows["end"], arrival):
+            self._leave_if_apart(sensor)
+        lane = sensor.lane
         if jump and jump.before is None:
             self._inherit(sensor, jump, arrival, lambda gone: gone.name == sensor.key.name)
         if jump and jump.is_back and not is_file:

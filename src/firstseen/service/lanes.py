@@ -14,6 +14,8 @@ from firstseen.service.live.source import MAX_TICK, NO_FLOWS
 
 GATHER_SECONDS = 0.4
 """Records that arrive within this time are judged together."""
+SETTLE_SECONDS = 5
+"""Nobody waits for the settled stage, and each step has a fixed cost, so it takes longer ones."""
 MAX_GATHERED_RECORDS = 1 << 18
 PAUSE_SECONDS = 1
 """After this long without a record, a sensor has sent what it had."""
@@ -38,10 +40,11 @@ class _Stage:
         self._until: int | None = None
         self.has_news = False
 
-    def feed(self, flows: np.ndarray, until: int | None) -> None:
-        self._closed += self.pipeline.feed(FlowBatch(flows, until))
-        self.has_news |= len(flows) > 0 or until not in (None, self._until)
-        self._until = until or self._until
+    def feed(self, flows: np.ndarray, until: int | None, is_news: bool = True) -> None:
+        if len(flows) or until not in (None, self._until):
+            self._closed += self.pipeline.feed(FlowBatch(flows, until))
+            self.has_news |= is_news or bool(self._closed)
+            self._until = until or self._until
 
     def finish(self) -> None:
         self._closed += self.pipeline.finish()
@@ -154,8 +157,12 @@ class RecordLane(Lane):
         flows, self._gathered = join_records(self._gathered), []
         # Stragglers come within the delay, whether or not any other record moves the sensor's clock.
         idle = int(idle_seconds) * SECOND
-        self.settled_until = max(self.settled_until, self.now + min(idle - self.delay, MAX_TICK))
-        self._settled.feed(flows, self.settled_until)
+        complete = self.now + min(idle - self.delay, MAX_TICK)
+        is_due = complete >= min(self.settled_until + SETTLE_SECONDS * SECOND, self.now)
+        is_due |= bool((flows["end"] < self.settled_until).any())
+        if is_due:
+            self.settled_until = max(self.settled_until, complete)
+        self._settled.feed(flows, self.settled_until if is_due else None, is_news=is_due)
         if len(flows):
             # The last record may be ahead of the clock, because nothing has yet confirmed its time.
             self._newest = max(self.now, int(flows["end"][-1]))

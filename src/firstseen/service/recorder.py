@@ -25,7 +25,7 @@ from firstseen.workspace.packing import wall_time
 from firstseen.workspace.versions import BUILT_IN
 from firstseen.workspace.watches import TRAFFIC_KEPT, TRAFFIC_STEP, WatchStore
 
-POLL_SECONDS, PRUNE_SECONDS, REMIND_SECONDS, PARTING_SECONDS = 0.5, 600, 600, 40
+POLL_SECONDS, PRUNE_SECONDS, REMIND_SECONDS, PARTING_SECONDS = 0.5, 600, 600, 25
 HISTORY_SECONDS, HISTORY_SHARE = 30, 0.02
 """History is saved this often, unless that would take more than this share of the time."""
 INCIDENTS_AT_ONCE = 200
@@ -63,15 +63,18 @@ class Recorder:
         self._sent = self._failures = 0
         self._remind_at: float | None = None
         self._report_at = self._prune_at = 0.0
-        self._save_history_at = time.monotonic() + HISTORY_SECONDS
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+        # Saving a large history takes long, and must not hold up incidents or a new model.
+        self._threads = [
+            threading.Thread(target=work, daemon=True) for work in (self._run, self._keep_traffic)
+        ]
         if workspace:
             self._meet(workspace)
             self._refresh(workspace)
         else:
             self._recall_knowledge()
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
 
     def use(self, settings: Settings) -> None:
         self.settings = settings
@@ -79,7 +82,8 @@ class Recorder:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._thread.join(PARTING_SECONDS)
+        for thread in self._threads:
+            thread.join(PARTING_SECONDS)
         self._discovery.stop()
         if self._workspace:
             self._workspace.close()
@@ -109,9 +113,9 @@ class Recorder:
 
     def _run(self) -> None:
         while not self._stopping.wait(POLL_SECONDS):
-            self._attempt(self._report, self._store_incidents, self._refresh, self._tidy, self._save_traffic)
-        self._report_at = self._save_history_at = 0
-        self._attempt(self._store_incidents, self._report, self._save_traffic)
+            self._attempt(self._report, self._store_incidents, self._refresh, self._tidy)
+        self._report_at = 0
+        self._attempt(self._store_incidents, self._report)
 
     def _attempt(self, *steps: Callable[[Workspace], None]) -> None:
         trouble = ""
@@ -183,11 +187,24 @@ class Recorder:
                     stored
                 )
 
-    def _save_traffic(self, workspace: Workspace) -> None:
-        self.recent.flush(workspace.recent, final=self._stopping.is_set())
-        if (began := time.monotonic()) >= self._save_history_at:
-            workspace.history.save(self.history, self._home.sensor_prefix)
-            self._save_history_at = began + max(HISTORY_SECONDS, (time.monotonic() - began) / HISTORY_SHARE)
+    def _keep_traffic(self) -> None:
+        save_at, is_last, trouble = time.monotonic() + HISTORY_SECONDS, False, ""
+        while not is_last:
+            is_last = self._stopping.wait(POLL_SECONDS)
+            if not (workspace := self._workspace):
+                continue
+            try:
+                if (began := time.monotonic()) >= save_at or is_last:
+                    save_at = began + HISTORY_SECONDS
+                    workspace.history.save(self.history, self._home.sensor_prefix)
+                    save_at = max(save_at, began + (time.monotonic() - began) / HISTORY_SHARE)
+                self.recent.flush(workspace.recent, final=is_last)
+            except UnavailableError:  # The other thread says so, and connects again.
+                pass
+            except Exception as error:
+                if repr(error) != trouble:
+                    self._note(f"history and recent traffic could not be stored: {error}")
+                trouble = repr(error)
 
     def _store_incidents(self, workspace: Workspace) -> None:
         while items := self._home.spool.peek(TO_RECORD, INCIDENTS_AT_ONCE):
