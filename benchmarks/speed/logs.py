@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import json
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -32,12 +33,12 @@ def repeat_real_zeek(folder: Path, path: Path, rows: int) -> None:
         for line in gzip.decompress(log.read_bytes()).splitlines(True)
     ]
     header = list(takewhile(lambda line: line.startswith(b"#"), lines))
-    day = [line.split(b".", 1) for line in lines if not line.startswith(b"#")]
+    day = [re.split(rb"(\d{10})(?=\.)", line, maxsplit=1) for line in lines if not line.startswith(b"#")]
     with path.open("wb") as file:
         file.writelines(line for line in header if line.startswith((b"#separator", b"#path", b"#fields")))
         for number in range(rows):
-            days, (second, rest) = number // len(day), day[number % len(day)]
-            file.write(b"%d.%s" % (int(second) + 86_400 * days, rest))
+            days, (before, second, after) = number // len(day), day[number % len(day)]
+            file.write(b"%s%d%s" % (before, int(second) + 86_400 * days, after))
 
 
 class Case(NamedTuple):
