@@ -13,7 +13,7 @@ from firstseen.cohorts.ports import MIN_SENDERS, split_by_port
 from firstseen.cohorts.schema import ANY_PORT, CELL, Cells
 from firstseen.cohorts.scopes import Scope
 from firstseen.compiled import kernel, wide
-from firstseen.flows.state import MALFORMED, State
+from firstseen.flows.state import IS_MALFORMED, State
 
 # A size is a second's flows plus their observed packets. Where a second has too many small groups, they
 # would be nearly all of the work, and none of them could reach a floor. History is told what was left out.
@@ -23,7 +23,6 @@ THIN_SAMPLING, MAX_THIN_GROUPS = 100, 256
 """From this sampling on, even a single sample gets a cell."""
 MIN_PREFIX_TARGETS, MIN_BLOCK_SUBNETS = 3, 2
 _PIECES_AT_ONCE = 1 << 16
-_IS_MALFORMED = np.isin(np.arange(256), list(MALFORMED))
 
 
 class _Groups(NamedTuple):
@@ -113,7 +112,7 @@ def _worth_keeping(
     large = sizes >= LARGE_SIZE
     if sensors.min() != sensors.max():
         large = _shares_in_large(flows, groups, large)
-    kept = large | _IS_MALFORMED[groups.states] | if_few(~large & (sizes >= SMALL_SIZE), MAX_SMALL_GROUPS)
+    kept = large | IS_MALFORMED[groups.states] | if_few(~large & (sizes >= SMALL_SIZE), MAX_SMALL_GROUPS)
     kept |= if_few(~large & (sizes < SMALL_SIZE) & (sampling >= THIN_SAMPLING), MAX_THIN_GROUPS)
     kept &= groups.spread
     if np.bincount(moments, kept).max() > MAX_CELLS_PER_SECOND:

@@ -10,7 +10,7 @@ from firstseen.detection import thresholds
 from firstseen.detection.findings import Reason
 from firstseen.detection.limits import Limits
 from firstseen.detection.verdicts import is_for_model
-from firstseen.flows.state import MALFORMED, State
+from firstseen.flows.state import IS_MALFORMED, State
 from firstseen.openset.detector import Detector
 
 SIGNS = np.dtype(
@@ -63,8 +63,17 @@ def _over_ceiling(windows: Windows, unsampled: np.ndarray) -> np.ndarray:
 def screen(windows: Windows, detector: Detector, limits: Limits) -> np.ndarray:
     """SIGNS records, with the fields that depend on the window alone."""
     counts, signs = windows.windows, np.zeros(len(windows), SIGNS)
+    # Most windows of a quiet network hold a few packets, and are under every floor.
+    evident = np.maximum(counts["observed"], counts["flow_seconds"]) >= thresholds.MIN_OBSERVED_TO_SUSPECT
+    rows = np.flatnonzero(evident | IS_MALFORMED[counts["state"]] | (counts["whole_prefix"] == Scope.NETWORK))
+    signs[rows] = _screen(windows[rows], detector, limits)
+    return signs
+
+
+def _screen(windows: Windows, detector: Detector, limits: Limits) -> np.ndarray:
+    counts, signs = windows.windows, np.zeros(len(windows), SIGNS)
     scopes, unsampled = counts["whole_prefix"], windows.newest("sampling") == 1
-    signs["malformed"] = np.isin(counts["state"], list(MALFORMED)) & (scopes == Scope.ADDRESS)
+    signs["malformed"] = IS_MALFORMED[counts["state"]] & (scopes == Scope.ADDRESS)
     signs["evidence"] = evidence = np.maximum(counts["observed"], counts["flow_seconds"] * unsampled)
     signs["newest_observed"] = windows.newest("observed")
     over_floors = _over_surge_floors(windows, unsampled)
@@ -77,8 +86,9 @@ def screen(windows: Windows, detector: Detector, limits: Limits) -> np.ndarray:
         may_alert |= signs[name]
     blocks = np.flatnonzero(scopes == Scope.BLOCK)
     may_alert[blocks] |= floor_multiple(counts.take(blocks)) >= 1
-    signs["may_alert"], rows = may_alert, np.flatnonzero(may_alert)
+    signs["may_alert"] = may_alert
     if limits.has_excuses:
+        rows = np.flatnonzero(may_alert)
         signs["excuse"][rows[limits.in_baseline(counts[rows])]] = Reason.IN_BASELINE
         signs["excuse"][rows[limits.excepted(windows[rows])]] = Reason.EXCEPTION
     return signs

@@ -16,7 +16,7 @@ from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.windows import Windows
 from firstseen.detection import thresholds
 from firstseen.flows.schema import join_records
-from firstseen.flows.state import MALFORMED, State
+from firstseen.flows.state import IS_MALFORMED, MALFORMED, State
 from firstseen.openset.detector import Detector, Verdicts
 from firstseen.rows import BENIGN, UNKNOWN, Rows
 
@@ -98,7 +98,7 @@ def is_for_model(windows: np.ndarray, detector: Detector) -> np.ndarray:
     # A block's background is of every kind. Only reflection, or what is most of its traffic, may be raised.
     leading = (2 * windows["packets"] > windows["target_packets"]) | (windows["port"] >= SOURCE_PORT)
     fits = (scopes <= Scope.SUBNET) | (scopes == Scope.BLOCK) & leading & (states != State.STRAY_ACK)
-    return large & fits & ~np.isin(states, list(MALFORMED))
+    return large & fits & ~IS_MALFORMED[states]
 
 
 def judge(windows: Windows, chosen: np.ndarray, detector: Detector) -> np.ndarray:

@@ -55,6 +55,7 @@ STATE_NAMES = tuple(state.name.lower().replace("_", "-") for state in State)
 
 MALFORMED = {State.SELF_ADDRESSED: "land", State.OVERLAPPING: "teardrop", State.OVERSIZED: "ping-of-death"}
 """States that are facts about a packet, and the attacks that they amount to at any volume."""
+IS_MALFORMED = np.array([state in MALFORMED for state in State])
 
 
 @step
