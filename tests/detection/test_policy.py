@@ -90,6 +90,12 @@ def test_a_healthy_surge_is_examined_and_raises_nothing(name, one_way):
     assert reasons
 
 
+@pytest.mark.parametrize(("target", "raised"), [("239.1.1.1", False), ("ff3e::8000:1", False), (OTHER, True)])
+def test_a_stream_to_a_multicast_group_is_no_flood(target, raised):
+    stream = fixed_flows(1, 3000, 15, UDP, 1344, start=70, port=1234, target=target)
+    assert bool(scan(visits(20, 90), stream)) == raised
+
+
 def test_a_crowd_that_halves_the_answers_is_an_attack():
     crowd = packets(3000, 20, UDP, (57, 118), port=53, start=100)
     incidents = without_model(queries(100, 130), crowd, then(crowd[::10], 0.001, 200, reply=True))

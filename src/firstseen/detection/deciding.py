@@ -169,8 +169,11 @@ class Decider:
     @staticmethod
     def _model_may_raise(window: _Window, track: Track, examination: Examination) -> bool:
         """The model sees one cohort, and cannot know whether it is only the fringe of healthy traffic."""
+        if examination.is_group_stream():
+            return False
         if window.scope == Scope.ADDRESS:
-            return not (track.had_past and window.kind[1] == State.EMPTY and examination.are_slow_visitors())
+            may_be_visitors = track.had_past and window.kind[1] == State.EMPTY
+            return not (may_be_visitors and examination.are_slow_visitors())
         if track.is_due("model", window.second, window.load[PACKETS]):
             # The acknowledgements to many servers add up to what looks like a flood.
             may = not examination.is_midstream()

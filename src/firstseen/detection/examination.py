@@ -104,6 +104,10 @@ class Examination:
         alike = traffic.mostly(np.abs(traffic.sizes - size) <= 0.2 * size) or size >= 2 * _SMALLEST_AMPLIFIED
         return bool(alike or traffic.replies_visible)
 
+    def is_group_stream(self) -> bool:
+        to_group = wanted.is_multicast(self._window["target_high"], self._window["target_low"])
+        return to_group and wanted.is_transfer(self._traffic)
+
     def is_midstream(self) -> bool:
         return self._window["state"] == State.STRAY_ACK and wanted.is_asked_for(self._traffic)
 

@@ -114,6 +114,10 @@ def _are_downloads(traffic: Traffic) -> bool:
     )
 
 
+def is_multicast(high: int, low: int) -> bool:
+    return bool(high >> 56 == -1 or (high == 0 and low >> 28 == 0xFFFFE))
+
+
 def is_transfer(traffic: Traffic) -> bool:
     """What a target does by its own choice, however much of it there is and whatever it did before."""
     carriers = traffic.flows["marks"] & CARRIER != 0
@@ -121,6 +125,9 @@ def is_transfer(traffic: Traffic) -> bool:
     if traffic.mostly(carriers) and len(np.unique(traffic.flows["src_low"])) <= thresholds.FEW_TARGETS:
         return True
     few = _has_few_flows(traffic)
+    # A group never answers, and a network forwards its streams only to those who have joined it.
+    if few and is_multicast(traffic.window["target_high"], traffic.window["target_low"]):
+        return True
     if (few or _is_voice(traffic)) and _is_answered(traffic):
         return True
     return not traffic.replies_visible and (
