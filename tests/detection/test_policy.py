@@ -63,6 +63,18 @@ def backup():
     return together(visits(20, 110), data, then(data[::5], 1e-4, 52, ACK, reply=True))
 
 
+def release():
+    syns = packets(300, 1, TCP, 60, SYN, start=90)
+    acks = [then(syns, at, 52, ACK) for at in np.arange(0.05, 15, 0.04)]
+    return together(
+        visits(20, 110),
+        traffic.handshakes(syns),
+        then(syns, 0.04, 400, PSH | ACK),
+        *acks,
+        *(then(it, 0.01, 1500, ACK, reply=True) for it in acks),
+    )
+
+
 def calls():
     sent = fixed_flows(200, 10_000, 15, UDP, 200, start=90, senders=5, port=None)
     sent["src_port"] &= ~np.uint16(1)
@@ -74,6 +86,7 @@ HEALTHY = {
     "crowd": lambda: together(queries(100, 130), queries(3000, 20, start=100)),
     "outage": retries,
     "backup": backup,
+    "release": release,
     "calls": calls,
     "failover": lambda: together(queries(1000, 90), queries(1000, 20, start=90, target=OTHER)),
 }
@@ -148,6 +161,13 @@ def test_a_wide_flood_is_one_incident_on_the_narrowest_prefix(prefix):
     flood = spread(reflection(2000, 8, 53, (1100, 1500)), str(network[0]), network.num_addresses)
     [incident] = scan(flood, sampling=100)
     assert (incident.target, incident.packets, incident.severity) == (prefix, 1_600_000, "high")
+
+
+def test_an_answered_flood_over_many_servers_is_one_incident():
+    usual = spread(packets(300, 120, UDP, (57, 118), port=53), "198.18.16.0", 64)
+    flood = spread(packets(5000, 15, UDP, 76, start=100, port=53), "198.18.16.0", 64)
+    incidents = scan(usual, flood, *(then(it, 0.001, 200, reply=True) for it in (usual, flood)))
+    assert found(incidents) == [("unknown", "198.18.16.0/26")]
 
 
 def test_a_few_attacked_hosts_do_not_bring_in_their_neighbours():

@@ -21,7 +21,7 @@ LARGE_SIZE, MAX_CELLS_PER_SECOND = 10, 16_384
 SMALL_SIZE, MAX_SMALL_GROUPS = 4, 1024
 THIN_SAMPLING, MAX_THIN_GROUPS = 100, 256
 """From this sampling on, even a single sample gets a cell."""
-MIN_PREFIX_TARGETS, MIN_BLOCK_SUBNETS = 3, 2
+MIN_PREFIX_TARGETS, MIN_ANSWERING_TARGETS, MIN_BLOCK_SUBNETS = 3, 9, 2
 _PIECES_AT_ONCE = 1 << 16
 
 
@@ -77,16 +77,17 @@ def _widened(
 
 
 def _all_scopes(flows: np.ndarray, pieces: np.ndarray) -> list[_Groups]:
-    """The addresses, and the prefixes in which several of them receive one kind of unanswered traffic."""
+    """The addresses, and the prefixes in which several of them receive one kind of traffic."""
     addresses = _by_address(flows, pieces)
-    unanswered = np.flatnonzero(addresses.states != State.ESTABLISHED)
-    if len(unanswered) < MIN_PREFIX_TARGETS:
+    if len(addresses.counts) < MIN_PREFIX_TARGETS:
         return [addresses]
-    subnets, subnet_of = _widened(flows, addresses, unanswered, Scope.SUBNET)
-    blocks, block_of = _widened(flows, subnets, np.arange(len(subnets.counts)), Scope.BLOCK)
-    targets = np.bincount(subnet_of)
-    subnets.spread[:] = targets >= MIN_PREFIX_TARGETS
-    blocks.spread[:] = np.bincount(block_of, targets) >= MIN_PREFIX_TARGETS
+    subnets, subnet_of = _widened(flows, addresses, np.arange(len(addresses.counts)), Scope.SUBNET)
+    targets, answered = np.bincount(subnet_of), subnets.states == State.ESTABLISHED
+    subnets.spread[:] = targets >= np.where(answered, MIN_ANSWERING_TARGETS, MIN_PREFIX_TARGETS)
+    # Only hosts that exist can answer, so an answered flood is never thin enough to need a block.
+    unanswered = np.flatnonzero(~answered)
+    blocks, block_of = _widened(flows, subnets, unanswered, Scope.BLOCK)
+    blocks.spread[:] = np.bincount(block_of, targets[unanswered]) >= MIN_PREFIX_TARGETS
     blocks.spread[np.bincount(block_of) < MIN_BLOCK_SUBNETS] = False
     return [groups for groups in (addresses, subnets, blocks) if groups.spread.any()]
 

@@ -18,6 +18,7 @@ VOICE_PPS = (25, 110)
 """A packet every 10 to 40 ms."""
 MAX_MEDIA_PPS = 2500
 """One stream of video, at 30 Mbit/s."""
+MIN_DOWNLOAD_PACKETS, MAX_ACKNOWLEDGEMENT_SIZE = 20, 90
 MAX_UPLOAD_PPS = 90_000
 """One client's QUIC connection, at 1 Gbit/s."""
 
@@ -114,6 +115,17 @@ def _are_downloads(traffic: Traffic) -> bool:
     )
 
 
+def _are_served_downloads(traffic: Traffic) -> bool:
+    """Clients that only acknowledge what the target sends them, as when a new release comes out."""
+    flows = traffic.flows
+    lasting = flows["src_packets"] + flows["earlier_packets"] >= MIN_DOWNLOAD_PACKETS
+    acknowledging = lasting & (traffic.sizes <= MAX_ACKNOWLEDGEMENT_SIZE)
+    if traffic.replies_visible:
+        acknowledging &= flows["dst_bytes"] >= 10 * flows["src_bytes"]
+    is_tcp = traffic.window["protocol"] == TCP
+    return is_tcp and traffic.window["state"] == State.ESTABLISHED and traffic.mostly(acknowledging)
+
+
 def is_multicast(high: int, low: int) -> bool:
     return bool(high >> 56 == -1 or (high == 0 and low >> 28 == 0xFFFFE))
 
@@ -123,6 +135,8 @@ def is_transfer(traffic: Traffic) -> bool:
     carriers = traffic.flows["marks"] & CARRIER != 0
     # A tunnel or a mirror between a few routers. What it carries is judged at the inner targets.
     if traffic.mostly(carriers) and len(np.unique(traffic.flows["src_low"])) <= thresholds.FEW_TARGETS:
+        return True
+    if _are_served_downloads(traffic):
         return True
     few = _has_few_flows(traffic)
     # A group never answers, and a network forwards its streams only to those who have joined it.

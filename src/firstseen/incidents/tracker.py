@@ -7,7 +7,7 @@ import numpy as np
 from firstseen.cohorts.schema import PACKETS, WINDOW_SECONDS
 from firstseen.cohorts.windows import Windows
 from firstseen.detection.findings import Findings, Standing
-from firstseen.detection.thresholds import QUIET_SECONDS
+from firstseen.detection.thresholds import HEADROOM, QUIET_SECONDS
 from firstseen.flows.addresses import Network
 from firstseen.incidents.bystanders import add_bystanders
 from firstseen.incidents.episode import Episode
@@ -15,7 +15,7 @@ from firstseen.incidents.grouping import Group, group, mark_echoes
 
 MAX_EPISODES = 16_384
 _BACKGROUND_SHARE = 0.02
-_USUAL_MARGIN = 1.5
+_CHANCE_PACKETS = 4
 
 
 def _attack_cells(windows: Windows, usual_pps: float, counted_until: float) -> np.ndarray:
@@ -26,7 +26,9 @@ def _attack_cells(windows: Windows, usual_pps: float, counted_until: float) -> n
     spans = np.minimum(windows.begins[:, None] + offsets, windows.ends[:, None] - 1) - first
     sizes = (cells["packets"] + cells["flow_seconds"])[spans]
     peaks = sizes.max(axis=1, keepdims=True)
-    above_usual = (cells["packets"][spans] >= _USUAL_MARGIN * usual_pps) | (2 * sizes >= peaks)
+    # One second of a quiet cohort is often a few packets above its usual peak, which is a mean.
+    least = HEADROOM * usual_pps + (_CHANCE_PACKETS * cells["sampling"][spans] if usual_pps else 0)
+    above_usual = (cells["packets"][spans] >= least) | (2 * sizes >= peaks)
     large = cells["second"][spans[(sizes >= _BACKGROUND_SHARE * peaks) & above_usual]]
     indexes = np.unique(spans)
     beside_large = np.isin(cells["second"][indexes], np.concatenate([large - 1, large, large + 1]))
