@@ -56,12 +56,11 @@ class Focus:
         sums = np.bincount(which * count + self.buckets(loads), values, len(sensors) * count)
         return sums.reshape(len(sensors), count).max(axis=0, initial=0) / self.observations.bucket_seconds
 
-    def usual_pps(self, loads: np.ndarray) -> float | None:
-        """The sum over these loads of one bucket. None if none of them has a past."""
+    def usual_pps(self, loads: np.ndarray) -> np.ndarray:
+        """The sum over these loads in each bucket. NaN where none of them has a past."""
         known = loads.compress(np.isfinite(loads["usual_pps"]))
-        if not len(known):
-            return None
-        return float(self.rates(known, known["usual_pps"]).max() * self.observations.bucket_seconds)
+        usual = self.rates(known, known["usual_pps"]) * self.observations.bucket_seconds
+        return np.where(np.isin(np.arange(len(usual)), self.buckets(known)), usual, np.nan)
 
 
 def at_one_scope(observations: Observations) -> Observations:
@@ -119,13 +118,20 @@ class Timeline:
         return self.loads.compress((self.buckets >= buckets.start) & (self.buckets < buckets.stop))
 
     @cached_property
+    def _usual(self) -> np.ndarray:
+        return self.focus.usual_pps(self.loads)
+
+    @cached_property
+    def deciding(self) -> int:
+        """The bucket in which it stood highest over its usual load. Later, history learns a missed rise."""
+        multiples = self.pps[self.high] / np.maximum(self._usual[self.high], 1)
+        rose_without_past = np.isnan(multiples[0]) and self.earlier and self.has_changed
+        return self.high.start + (0 if rose_without_past else int(np.nan_to_num(multiples, nan=-1).argmax()))
+
+    @cached_property
     def usual_pps(self) -> float | None:
-        """As history had it when the vector rose. Later, history may have learned a flood that it missed."""
-        loads = self.loads_in(self.high)
-        buckets = self.focus.buckets(loads)
-        first = buckets[np.isfinite(loads["usual_pps"])].min(initial=self.high.stop)
-        is_too_late = first > self.high.start and self.earlier and self.has_changed
-        return None if is_too_late else self.focus.usual_pps(loads.compress(buckets == first))
+        usual = float(self._usual[self.deciding])
+        return None if np.isnan(usual) else usual
 
     @cached_property
     def earlier_pps(self) -> float | None:

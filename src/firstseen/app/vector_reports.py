@@ -22,7 +22,7 @@ from firstseen.workspace.vector_words import vector_words
 
 TOP = 5
 
-_DECIDING_SECONDS = 20
+_DECIDING_SECONDS = 5
 """The policy's reason is taken from the start of a rise, before history can have learned it."""
 _WINDOWS_DESCRIBED = 4
 
@@ -96,9 +96,9 @@ def _reason(timeline: Timeline) -> Reason:
     """The commonest alert, or with none the commonest reason as it rose. Busier seconds count for more."""
     loads = timeline.loads_in(timeline.high)
     alerts = loads.compress((loads["reason"] >= Reason.PACKET) & (loads["reason"] != Reason.CONTINUING))
-    loads = (
-        alerts if len(alerts) else loads.compress(loads["second"] < loads["second"].min() + _DECIDING_SECONDS)
-    )
+    loads = timeline.loads_in(slice(timeline.deciding, timeline.high.stop))
+    loads = loads.compress(loads["second"] < loads["second"].min() + _DECIDING_SECONDS)
+    loads = alerts if len(alerts) else loads
     votes = np.bincount(loads["reason"], activity(loads))
     if votes[Reason.SMALL + 1 :].any():  # Every rise begins too small to judge.
         votes[Reason.SMALL] = 0

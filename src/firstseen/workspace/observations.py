@@ -30,7 +30,7 @@ _SUMS = ("observed", "packets", "bytes", "flow_seconds")
 LOAD = np.dtype(
     [
         *((name, WINDOW[name]) for name in _COHORT),
-        ("reason", "u1"),  # The policy's Reason in the bucket's busiest second, or in one that alerted.
+        ("reason", "u1"),  # The policy's Reason in a second that alerted, or else in the most unusual one.
         *((name, "f4") for name in _SUMS),
         ("peak_pps", "f4"),
         ("peak_bps", "f4"),
@@ -95,7 +95,8 @@ def merge_loads(parts: list[np.ndarray], bucket_seconds: int) -> np.ndarray:
     loads = join_records(parts, LOAD)
     if not len(loads):
         return loads
-    merits = activity(loads) + np.where(loads["reason"] >= Reason.PACKET, activity(loads).max(), 0)
+    multiples = activity(loads) / np.fmax(loads["usual_pps"], 1)
+    merits = multiples + np.where(loads["reason"] >= Reason.PACKET, multiples.max(), 0)
     order, begins = _by_bucket(loads, merits, bucket_seconds)
     merged = loads.take(order[begins])
     for name in _SUMS:
