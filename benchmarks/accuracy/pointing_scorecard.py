@@ -69,9 +69,9 @@ def teach(workspace, kind, path):
     return taken.vector
 
 
-def on_benign_captures(data, detector, names):
+def on_healthy_captures(title, captures, detector, names):
     """Real healthy traffic, in which the lessons have the model judge answered flows too."""
-    captures, judged, alarms = recorded.benign_captures(data), 0, []
+    judged, alarms = 0, []
     for path in captures:
         pipeline = Pipeline(detector, ["capture"])
         incidents = run(pipeline, recorded.batches_of(recorded.packets_of(path)))
@@ -79,7 +79,7 @@ def on_benign_captures(data, detector, names):
         judged += pipeline.judged
     headers = ["Captures", "Windows judged", "Incidents with a taught name"]
     row = [len(captures), f"{judged:,}", ", ".join(alarms) or "none"]
-    print_table("Real benign captures after those lessons", headers, [row])
+    print_table(f"{title} after those lessons", headers, [row])
 
 
 def main():
@@ -87,6 +87,7 @@ def main():
     parser.add_argument("kinds", nargs="*", default=list(KINDS))
     parser.add_argument("--seed", type=int, default=7, help="0 is for tuning")
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--lab", type=Path, default=Path("build/lab"), help="the recordings of `make lab`")
     parser.add_argument("--export", type=Path, help="write the taught model to this file")
     arguments = parser.parse_args()
     random = np.random.default_rng(arguments.seed)
@@ -110,7 +111,10 @@ def main():
     headers = ["Kind", "Before its lesson", "Vector taken", *map(str.capitalize, cases)]
     print_table("Floods taught from one capture each (simulated)", headers, rows.values())
     if arguments.data:
-        on_benign_captures(arguments.data, detector, arguments.kinds)
+        captures = recorded.benign_captures(arguments.data)
+        on_healthy_captures("Real benign captures", captures, detector, arguments.kinds)
+    if captures := sorted(arguments.lab.glob("*.pcap")):
+        on_healthy_captures("The lab's recordings", captures, detector, arguments.kinds)
 
 
 if __name__ == "__main__":

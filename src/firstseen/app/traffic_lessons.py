@@ -6,14 +6,17 @@ import numpy as np
 
 from firstseen.app.examples import Example, from_arrays
 from firstseen.cohorts.floors import floor_multiple
+from firstseen.cohorts.schema import SAMPLE_FLOWS
 from firstseen.detection.thresholds import MIN_OBSERVED, TAUGHT_FLOOR_PACKETS
 from firstseen.detection.verdicts import judge_rows, names_of, over_taught_floor
 from firstseen.errors import InputError
+from firstseen.flows.state import State
 from firstseen.openset.check import Check
 from firstseen.openset.detector import Detector, Replay
 from firstseen.openset.training.parts import Progress
 from firstseen.rows import BENIGN, Rows
-from firstseen.simulation.variation import Varied, is_under_floors, resample, vary
+from firstseen.simulation.dice import Dice
+from firstseen.simulation.variation import Varied, as_if_by_people, is_under_floors, resample, vary
 from firstseen.workspace.lessons import Lesson
 
 LEAST_ALERTING = 0.5
@@ -23,6 +26,7 @@ MAX_ORDINARY_ALERTING = 0.05
 
 _WINDOWS_CHECKED, _COPIES_CHECKED = 16, 8
 _ORDINARY_ROWS_KEPT = 300
+_MADE_UP_USERS = 24
 _COPIES_UNDER_FLOORS = 4
 """Of the healthy rows that are most like such a lesson. They are a small part of the replay rows."""
 
@@ -62,6 +66,21 @@ def _quiet_rows(detector: Detector, ordinary: list[Example], seed: int) -> Varie
     varied = vary(ordinary, seed, detector.schema)
     quiet = alerts_named(detector, varied) == BENIGN
     return Varied(varied.windows[quiet], varied.rows[quiet], varied.groups[quiet])
+
+
+def _made_up_users(attack: list[Example]) -> list[Example]:
+    """Answered flows are most of all healthy traffic, and one target shows too little of how they vary."""
+    dice = Dice(0)
+    answered = [
+        it
+        for it in attack
+        if it.windows["state"][0] == State.ESTABLISHED and len(it.sample) >= SAMPLE_FLOWS // 2
+    ]
+    return (
+        [as_if_by_people(answered[number % len(answered)], dice) for number in range(_MADE_UP_USERS)]
+        if answered
+        else []
+    )
 
 
 def _healthy_alike(detector: Detector, rows: Rows) -> np.ndarray:
@@ -118,7 +137,8 @@ def teach_traffic(detector: Detector, lesson: Lesson, progress: Progress | None)
         )
     varied = vary(attack, 0, detector.schema, ordinary)
     # The target's own users are rehearsed as benign, so that the lesson cannot be "many of them".
-    quiet = _quiet_rows(detector, ordinary, seed=0) if ordinary else None
+    benign = [*ordinary, *_made_up_users(attack)]
+    quiet = _quiet_rows(detector, benign, seed=0) if benign else None
     repeated = np.repeat(_healthy_alike(old, varied.rows), _COPIES_UNDER_FLOORS if old is not detector else 0)
     rehearsing = _rehearsing(old, quiet, repeated)
     new, check = learn(rehearsing, varied.rows, lesson.name, seed=0, groups=varied.groups, progress=progress)

@@ -9,7 +9,7 @@ from firstseen.cohorts.features import MIN_REFLECTORS, TRAFFIC, to_rows
 from firstseen.cohorts.floors import floor_multiple
 from firstseen.cohorts.schema import COUNTS, SAMPLE_FLOWS, SOURCE_PORT, WINDOW_SECONDS, window_seconds
 from firstseen.detection.thresholds import TAUGHT_FLOOR_PACKETS
-from firstseen.flows.schema import ANSWERED, FLOW, SECOND, join_records
+from firstseen.flows.schema import ANSWERED, FIN, FLOW, RST, SECOND, join_records
 from firstseen.rows import Rows, Schema
 from firstseen.simulation.dice import Dice
 
@@ -50,6 +50,30 @@ def with_flows(example: Example, flows: np.ndarray) -> Example:
     """The same cohort, had all of its flows been like these."""
     windows = example.windows.copy()
     _refit(windows, example.sample, flows)
+    return Example(windows, flows)
+
+
+def as_if_by_people(example: Example, dice: Dice) -> Example:
+    """A tool's flows are alike. These are the same flows, each made as different as a service's users are."""
+    windows, flows, count = example.windows.copy(), example.sample.copy(), len(example.sample)
+    spread = dice.between(1.6, 4)
+    longer = dice.each_between(1, dice.pick(1.01, spread, spread**2), count)
+    sizes = flows["src_bytes"] / np.maximum(flows["src_packets"], 1)
+    sizes = np.clip(sizes * dice.each_between(1 / spread, spread, count), np.minimum(sizes, 52), 1500)
+    flows["dst_bytes"] = flows["dst_bytes"] * dice.each_between(1 / spread, spread, count)
+    flows["src_bytes"] = sizes * flows["src_packets"]
+    flows["earlier_packets"] += np.rint((longer - 1) * flows["src_packets"]).astype(np.uint32)
+    flows["age"] = np.maximum(flows["age"], longer - 1)
+    # Users keep connections open, where a tool hurries on to the next.
+    still_open = dice.some(dice.pick(0, dice.random.random()), count)
+    for side in ("src_flags", "dst_flags"):
+        flows[side][still_open] &= 0xFF ^ (FIN | RST)
+    windows["new_flows"] /= longer.mean()
+    windows["packets"] = windows["flow_seconds"] * max(flows["src_packets"].mean(), 1)
+    windows["bytes"] = windows["flow_seconds"] * flows["src_bytes"].mean()
+    windows["target_packets"] = np.maximum(
+        windows["target_packets"] + windows["packets"] - example.windows["packets"], windows["packets"]
+    )
     return Example(windows, flows)
 
 
