@@ -51,7 +51,7 @@ def outline(flows):
         (half(CLIENT, SERVER, 0), "bare"),
         (half(CLIENT, SERVER, 0, 10, 431), "established"),
         (half(("192.0.2.1", 0), ("198.51.100.7", 0), size=1500, protocol=UDP), "fragment"),
-        (half(("192.0.2.1", 0), ("198.51.100.7", 0), size=36), "fragment"),
+        (half(("192.0.2.1", 0), ("198.51.100.7", 0), SYN | ACK, size=36), "fragment"),
         (half(("192.0.2.1", 0), ("198.51.100.7", 0), size=46, protocol=UDP), "unanswered"),
     ],
 )

@@ -132,11 +132,13 @@ def _handshake_marks(flow: FlowRecord, has_data: bool) -> int:
 
 @step
 def _is_later_fragments(flow: FlowRecord) -> bool:
-    ported = flow["protocol"] == UDP or (flow["protocol"] == TCP and not flow["src_flags"])
+    if (flow["protocol"] != UDP and flow["protocol"] != TCP) or flow["marks"] & schema.NO_PORTS:
+        return False
     large = flow["src_bytes"] > flow["src_packets"] * max(_header_bytes(flow) + 8, _PADDED_BYTES)
-    portless = flow["src_port"] == 0 and flow["dst_port"] == 0 and not flow["marks"] & schema.NO_PORTS
     too_short = flow["src_bytes"] < flow["src_packets"] * _header_bytes(flow)
-    return ported and portless and (large or too_short)
+    portless = flow["src_port"] == 0 and flow["dst_port"] == 0
+    # Argus reads flags from whatever a fragment holds, so they do not speak against one that is too short.
+    return portless and (too_short or (large and not flow["src_flags"]))
 
 
 @step
