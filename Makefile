@@ -41,6 +41,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.speed.backbone
 	$(BIN)/python -m benchmarks.speed.history
 	$(BIN)/python -m benchmarks.speed.explain
+	$(BIN)/python -m benchmarks.speed.console
 	$(BIN)/python -m benchmarks.speed.interfaces
 	$(BIN)/python -m benchmarks.speed.loop
 	$(BIN)/python -m benchmarks.speed.service
@@ -63,8 +64,10 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q src
 	@touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m compileall -q src
 	@touch $@ .venv/installed

@@ -35,7 +35,7 @@ class _Saving(threading.local):
     lock: IO[bytes] | None = None
 
 
-_saving = _Saving()
+_saving, _making = _Saving(), threading.Lock()
 
 
 class _Compiling(event.Listener):
@@ -92,10 +92,14 @@ def _dispatcher(function: Callable[..., Any]) -> Any:
 
 def kernel(function: Function) -> Function:
     """A loop that Python calls. It is cached on disk, releases the GIL and checks no bounds."""
-    dispatcher = _dispatcher(function)
+    made: list[Any] = []
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
+        if not made:  # Setting up a cache takes a millisecond, and a run calls only some of the kernels.
+            with _making:
+                made[:] = made or [_dispatcher(function)]
+        [dispatcher] = made
         # One try may fail to load a damaged file, and the next to save a new one. Neither has run the loop.
         for _ in range(2):
             try:

@@ -78,8 +78,8 @@ class Cohorts:
     def add_recorded(self, batch: FlowBatch) -> Iterator[Windows]:
         """For when nobody waits on the next second: closes complete seconds only in large steps."""
         yield from self.add(batch.flows)
-        # Each step carries the remembered cells over, so it should bring in several times as much.
-        enough = min(max(_WORTH_CLOSING, 4 * len(self._recent.samples)), CAPACITY * 3 // 4)
+        # Each step carries the remembered cells over, so it should bring in about twice as much.
+        enough = min(max(_WORTH_CLOSING, 2 * len(self._recent.samples)), CAPACITY // 2)
         if batch.complete_until is not None and self._backlog.size >= enough:
             yield from self.close(batch.complete_until // SECOND)
 

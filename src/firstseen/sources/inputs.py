@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from firstseen.errors import InputError
@@ -16,7 +17,8 @@ from firstseen.sources.reading import Reading
 from firstseen.sources.repeats import without_repeats
 from firstseen.sources.streams import Stream, is_regular_file, open_stream
 
-_BATCHES_AHEAD = 8
+_LOTS_AHEAD, _LOT_RECORDS, _LOT_BATCHES = 8, 40_000, 32
+"""Reading goes on through one long step of the pipeline, however few flows each batch holds."""
 _PASSED_OVER = " holds no capture or flow log of a known format, and was passed over"
 
 
@@ -147,16 +149,28 @@ def read_streams(
         raise InputError(f"the input holds no traffic to read: {causes}")
 
 
+def _next_lot(batches: Iterator[FlowBatch]) -> list[FlowBatch]:
+    lot, records = [], 0
+    for batch in islice(batches, _LOT_BATCHES):
+        lot.append(batch)
+        if (records := records + len(batch.flows)) >= _LOT_RECORDS:
+            break
+    return lot
+
+
 def read_inputs(
     paths: Sequence[str | Path], reading: Reading, whole_flows: bool = False
 ) -> Iterator[FlowBatch]:
-    """Reads on a second thread, a few batches ahead of the caller."""
+    """Reads on a second thread, some way ahead of the caller."""
     batches = read_streams(_open_each(paths, reading), reading, whole_flows)
     if reading.live or any(not (Path(path).is_file() or Path(path).is_dir()) for path in paths):
         yield from batches  # A thread that waits on a pipe could not be interrupted.
         return
     with ThreadPoolExecutor(1) as thread:
-        ahead = [thread.submit(next, batches, None) for _ in range(_BATCHES_AHEAD)]
-        while (batch := ahead.pop(0).result()) is not None:
-            ahead.append(thread.submit(next, batches, None))
-            yield batch
+        ahead = [thread.submit(_next_lot, batches) for _ in range(_LOTS_AHEAD)]
+        try:
+            while lot := ahead.pop(0).result():
+                ahead.append(thread.submit(_next_lot, batches))
+                yield from lot
+        finally:
+            thread.shutdown(cancel_futures=True)
