@@ -48,7 +48,9 @@ class Strangeness:
         )
         hierarchy, node_rows = grow_hierarchy(known, NODE_ROWS, len(encoder.levels))
         verdicts, encoded = detector.judge(rows), encoder.encode(rows)
-        nearest = verdicts.probabilities.argmax(axis=1)
+        # A class that keeps no replay rows, such as the floods without a name, has nothing to compare with.
+        has_rows = np.isin(np.arange(len(detector.classes)), replay.labels)
+        nearest = np.where(has_rows, verdicts.probabilities, -1).argmax(axis=1)
         unbound = np.zeros(len(rows), bool)
         if detector.binding:
             unbound = ~detector.binding.allowed(rows)[np.arange(len(rows)), nearest]
