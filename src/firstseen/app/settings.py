@@ -88,8 +88,8 @@ class NetworkSettings(Section):
     trusted_senders: list[Prefix] = Field(default=[], max_length=1000)
 
     def named(self) -> NamedNetwork:
-        lists = {"prefixes": tuple(self.prefixes), "trusted_senders": tuple(self.trusted_senders)}
-        return NamedNetwork(**vars(self) | lists)
+        rates = self.capacity_mbps, self.ceiling_mbps, self.ceiling_pps
+        return NamedNetwork(self.name, tuple(self.prefixes), *rates, tuple(self.trusted_senders))
 
 
 class Channel(Section):
@@ -179,7 +179,11 @@ class Settings(Section):
             for prefix in network.prefixes:
                 if (owner := owners.setdefault(prefix, network.name)) != network.name:
                     raise ValueError(f"networks: {prefix} is in both {owner!r} and {network.name!r}")
-        channels = {"syslog": self.syslog, "webhook": self.webhook, "hook": self.hook}
+        channels: dict[str, Channel | None] = {
+            "syslog": self.syslog,
+            "webhook": self.webhook,
+            "hook": self.hook,
+        }
         channels |= {f"notify.{number}": channel for number, channel in enumerate(self.notify)}
         for key, channel in channels.items():
             if channel and (missing := [name for name in channel.networks or () if name not in names]):

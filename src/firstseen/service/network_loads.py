@@ -11,6 +11,7 @@ from firstseen.service.attacks.witness import SensorKey
 PACKET_SECONDS, RECORD_SECONDS = 5, 60
 """Rates are means over this long. Routers report in bursts, up to a minute apart."""
 MAX_REPORTED = 1000
+_RECEIVER = np.dtype([("dst_high", "i8"), ("dst_low", "i8")])
 
 
 @dataclass
@@ -42,7 +43,7 @@ class NetworkLoads:
         # A flow's replies go to the network that holds its source.
         for receiver, sender in (("dst", "src"), ("src", "dst")):
             ends = [flows[f"{receiver}_high"], flows[f"{receiver}_low"]]
-            numbers = self.networks.numbers(np.rec.fromarrays(ends, names="dst_high,dst_low")) + 1
+            numbers = self.networks.numbers(np.rec.fromarrays(ends, _RECEIVER)) + 1
             count.sums[0] += np.bincount(numbers, flows[f"{sender}_packets"] * sampling, size + 1)[1:]
             count.sums[1] += np.bincount(numbers, flows[f"{sender}_bytes"] * sampling * 8, size + 1)[1:]
 

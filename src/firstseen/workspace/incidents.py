@@ -24,7 +24,7 @@ Summary = dict[str, Any]
 _LATER_FIELDS = {item.name: item.default for item in fields(Incident) if item.default is not MISSING}
 """An incident that an earlier release stored lacks these."""
 _SUMMARIES = (
-    select(incident_details.c.summary, incidents.c["attack", "judged", "open", "benign"])
+    select(incident_details.c.summary, *incidents.c["attack", "judged", "open", "benign"])
     .select_from(incidents)
     .join(incident_details)
 )

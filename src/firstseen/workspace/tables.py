@@ -87,7 +87,7 @@ incidents = Table(
     Column("open", Boolean, nullable=False),
     Column("peak_pps", Double, nullable=False),
     Column("network", Text),
-    Index("ix_incidents_newest", "start", "id"),
+    Index("ix_incidents_newest", "start", "id", "first_address", "last_address"),
     Index("ix_incidents_target", "target", "end"),
 )
 

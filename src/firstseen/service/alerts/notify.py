@@ -69,6 +69,6 @@ class NotifySender(Sender):
         subject, service = message.pop("subject"), self._apprise[0]
         if type(service).__name__ == "NotifyPagerDuty":
             # All events of an incident update one page, and its closing resolves that.
-            service.dedup, service.action = subject, "map"
+            service.dedup, service.action = subject, "map"  # type: ignore[attr-defined]
         if not self._apprise.notify(**message, body_format="text"):
             raise UndeliveredError(f"{service.service_name} did not take it")

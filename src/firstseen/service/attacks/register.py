@@ -80,8 +80,8 @@ class Register:
         stage = reports.lane, reports.is_early
         before, found = self._owners.get(stage, {}), reports.incidents
         vanished = {id: before[id] for id in before.keys() - {report.id for report in found}}
-        for id, attack in vanished.items():
-            del attack.stages[stage].open[id]
+        for id, owner in vanished.items():
+            del owner.stages[stage].open[id]
         owners: dict[str, Attack] = {}
         taken: defaultdict[Attack, list[Incident]] = defaultdict(list)
         # Reports that have an attack go first, so that no new report can take it from them.
@@ -95,12 +95,12 @@ class Register:
                 if report.open:
                     owners[report.id] = attack
         self._owners[stage] = owners
-        for attack in taken:
-            attack.state.merged_into = None
-            attack.add_up()
-        for attack in set(vanished.values()) - set(taken):
-            heirs = (heir.id for heir in taken if heir.traits.fits(attack.traits))
-            attack.state.merged_into = next(heirs, None)
+        for owner in taken:
+            owner.state.merged_into = None
+            owner.add_up()
+        for owner in set(vanished.values()) - set(taken):
+            heirs = (heir.id for heir in taken if heir.traits.fits(owner.traits))
+            owner.state.merged_into = next(heirs, None)
 
     def _attack_for(
         self, report: Incident, reports: Reports, seers: list[Sensing], taken: dict[Attack, list[Incident]]

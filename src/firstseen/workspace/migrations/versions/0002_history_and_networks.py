@@ -9,6 +9,8 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("incidents", sa.Column("network", sa.Text()))
+    op.drop_index("ix_incidents_newest", "incidents")
+    op.create_index("ix_incidents_newest", "incidents", ["start", "id", "first_address", "last_address"])
     with op.batch_alter_table("exceptions") as exceptions:
         for name in ("protocol", "state", "max_pps"):
             exceptions.alter_column(name, nullable=True)
