@@ -17,7 +17,9 @@ from firstseen.openset.training.encoding import Encoding
 from firstseen.openset.training.parts import Examples, Run
 from firstseen.openset.training.recipes import load_recipe
 from firstseen.openset.training.train import train
+from firstseen.openset.training.update import relearn
 from firstseen.rows import Rows, Schema
+from tests.made_rows import known, made, share, small
 
 SCHEMA = Schema("test", tuple("abcdefghi"))
 
@@ -95,3 +97,11 @@ def test_the_density_names_the_feature_that_makes_rows_unlikely():
     )
     assert (detector.judge(odd).verdict == "unknown").all()
     assert next(iter(unlikely_features(detector, odd))) == "g"
+
+
+def test_the_density_update_learns_both_labels_at_once():
+    detector = train(*known(200), small("density"))
+    rows = Rows.concatenate([made("slow", 200), made("jumbo", 200)])
+    updated = relearn(detector, rows, np.repeat(["benign", "syn-flood"], 200))
+    assert share(updated, made("slow", 100, seed=1), "benign") > 0.85
+    assert share(updated, made("jumbo", 100, seed=1), "syn-flood") > 0.85
