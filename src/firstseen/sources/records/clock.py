@@ -112,7 +112,7 @@ class Clocks:
         offsets = np.zeros(len(flows), np.int64)
         for sensor in np.unique(sensors[skewed]).tolist():
             rows = np.flatnonzero(skewed & (sensors == sensor))
-            offsets[rows] = self._offsets(sensor, ahead[rows], has_header, trusted[rows].any())
+            offsets[rows] = self._offsets(sensor, ahead[rows], has_header, bool(trusted[rows].any()))
         lateness = received + offsets - flows["end"]
         for name in ("start", "end"):
             flows[name] = np.maximum(flows[name] - np.where(trusted, offsets, 0), 0)
