@@ -11,7 +11,7 @@ from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.services import REFLECTOR_NAMES, service_group
 from firstseen.detection.findings import Reason
 from firstseen.flows.addresses import protocol_name
-from firstseen.flows.schema import ANSWERED, FRAGMENTED
+from firstseen.flows.schema import ANSWERED, FRAGMENTED, NO_SIZES
 from firstseen.flows.state import STATE_NAMES, State
 from firstseen.history.signature import Signature
 from firstseen.incidents.episode import Episode
@@ -29,8 +29,8 @@ _WHAT = {
     State.EMPTY: "{flows} connections from {sources} completed the handshake and sent no data",
     State.HELD: "{flows} connections from {sources} held open by a trickle of data, with no reply seen",
     State.CHATTY: "{pps} request-sized packets/s from {sources}, over {flows} connections",
-    State.UNANSWERED: "{pps} {protocol} packets/s of about {size} bytes from {sources}, with no reply seen",
-    State.ICMP: "{pps} ICMP packets/s of about {size} bytes from {sources}",
+    State.UNANSWERED: "{pps} {protocol} packets/s{size} from {sources}, with no reply seen",
+    State.ICMP: "{pps} ICMP packets/s{size} from {sources}",
     State.FRAGMENT: "{pps} fragments/s from {sources}, with no first piece",
     State.TUNNEL: "{pps} tunnel packets/s from {sources}, with none sent back",
     State.SELF_ADDRESSED: "SYNs whose source address and port are the target's own",
@@ -44,12 +44,13 @@ def _rounded(value: float) -> str:
 
 
 def _headline(episode: Episode, totals: Totals) -> str:
+    has_sizes = not np.any(episode.sample["marks"] & NO_SIZES)
     return _WHAT[episode.state].format(
         pps=_rounded(totals.peak_pps),
         sources=f"{totals.sources:,} source{'s' if totals.sources != 1 else ''}",
         flows=f"{totals.flows:,}",
         protocol=protocol_name(episode.protocol).upper(),
-        size=_rounded(totals.bytes / max(totals.packets, 1)),
+        size=f" of about {_rounded(totals.bytes / max(totals.packets, 1))} bytes" if has_sizes else "",
     )
 
 

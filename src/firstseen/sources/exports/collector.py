@@ -6,7 +6,6 @@ from collections import Counter, deque
 from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.sources.exports.agents import Agents
 from firstseen.sources.exports.conversion import Converter
-from firstseen.sources.exports.datagrams import MALFORMED as MALFORMED
 from firstseen.sources.exports.datagrams import Admission, Datagrams, Queue
 from firstseen.sources.exports.netflow import Netflow
 from firstseen.sources.exports.samples import Samples
