@@ -16,6 +16,8 @@ def test_it_holds_as_stated(limit, tmp_path_factory):
 def test_the_manual_lists_the_limits_that_are_tried():
     sizes = (Path(__file__).parents[1] / "docs" / "limits.md").read_text().partition("## Sizes")[2]
     listed = {
-        line.split(" | ")[0][2:] for line in sizes.partition("## Times")[0].splitlines() if " | " in line
+        line.split(" | ")[0][2:]
+        for line in sizes.partition("## Other bounds")[0].splitlines()
+        if " | " in line
     }
     assert listed - {"What"} == {limit.name for limit in LIMITS}

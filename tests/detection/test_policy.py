@@ -221,6 +221,8 @@ def test_trusted_senders_are_in_no_incident_but_count_toward_a_ceiling():
     assert len(scan(flood, local=named(("shop", TARGET, {}), ("other", OTHER, trusted)))) == 1
     [incident] = scan(flood, local=named(("shop", TARGET, trusted | {"ceiling_pps": 1000})))
     assert incident.decided_by == "ceiling"
+    [incident] = scan(flood, sampling=100, local=named(("shop", TARGET, trusted)))
+    assert "forged" in incident.reasons[1]
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from firstseen.cluster.part_reading import PartReading
 from firstseen.cluster.pruning import Pruner
-from firstseen.cohorts.networks import NetworkMap
 from firstseen.cohorts.stream import Cohorts, Snapshot
 from firstseen.cohorts.windows import Windows
 from firstseen.detection.limits import Limits
 from firstseen.detection.local import LocalKnowledge
-from firstseen.detection.policy import Assessment, assess
+from firstseen.detection.policy import Assessment, assess, network_map
 from firstseen.detection.screening import screen
 from firstseen.flows.schema import FlowBatch
 from firstseen.openset.detector import Detector
@@ -35,7 +34,7 @@ class Summary:
 
 def resume_cohorts(terms: Terms, snapshot: Snapshot | None, skimming: bool = False) -> Cohorts:
     cohorts = Cohorts(skimming=skimming)
-    cohorts.networks = NetworkMap(terms.local.networks)
+    cohorts.networks = network_map(terms.local)
     if snapshot:
         cohorts.restore(snapshot)
     return cohorts

@@ -79,7 +79,10 @@ class PrefixTable:
 
 
 class NetworkMap:
-    def __init__(self, networks: Sequence[NamedNetwork] = ()) -> None:
+    def __init__(
+        self, networks: Sequence[NamedNetwork] = (), default_ceiling: tuple[float, float] = (np.inf, np.inf)
+    ) -> None:
+        """`default_ceiling` is for the trusted senders of a network that has no ceiling of its own."""
         self.networks = list(networks)
         numbered = list(enumerate(networks))
         self._owners = PrefixTable((0, prefix, at) for at, it in numbered for prefix in it.prefixes)
@@ -88,6 +91,9 @@ class NetworkMap:
         ceilings = [(it.ceiling_pps or np.inf, (it.ceiling_mbps or np.inf) * 1e6) for it in networks]
         self.ceilings = np.array([*ceilings, (np.inf, np.inf)])
         """Packets/s and bits/s."""
+        has_own = np.isfinite(self.ceilings).any(axis=1)
+        self.limits_only_trusted = ~has_own & [*(bool(it.trusted_senders) for it in networks), False]
+        self.ceilings[self.limits_only_trusted] = default_ceiling
         self.first_addresses = np.array([*(to_halves(it.prefixes[0][0]) for it in networks), (0, 0)])
         self.has_ceilings = bool(np.isfinite(self.ceilings).any())
         self.has_trusted_senders = any(it.trusted_senders for it in networks)

@@ -186,8 +186,12 @@ def summarise(
     if networks.has_ceilings or networks.has_trusted_senders:
         records = flows.take(pieces["record"])
         owners = networks.numbers(records)
-        parts.append(_over_ceilings(flows, pieces, owners, networks))
-        pieces = pieces[~networks.is_trusted(records, owners)]
+        trusted = networks.is_trusted(records, owners)
+        # A trusted address can be forged, so what looks like no connection counts toward a ceiling.
+        connected = np.isin(records["state"], (State.ESTABLISHED, State.CHATTY, State.STRAY_ACK))
+        counted = ~networks.limits_only_trusted[owners] | (trusted & ~connected)
+        parts.append(_over_ceilings(flows, pieces[counted], owners[counted], networks))
+        pieces = pieces[~trusted]
     if len(pieces):
         parts += [_cells(flows, pieces, groups, dropped) for groups in _all_scopes(flows, pieces)]
         add_sensor_context([part.cells for part in parts], flows, pieces)

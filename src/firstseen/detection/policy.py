@@ -19,6 +19,7 @@ from firstseen.detection.findings import Findings, Reason, Standing, no_findings
 from firstseen.detection.limits import Limits
 from firstseen.detection.local import LocalKnowledge
 from firstseen.detection.screening import CalmVerdicts, is_surge, is_usual, screen
+from firstseen.detection.thresholds import CEILING_BPS, CEILING_PPS
 from firstseen.detection.tracks import Tracks
 from firstseen.detection.verdicts import VERDICT, is_for_model, judge, name_attacks, names_of
 from firstseen.flows.state import MALFORMED, State
@@ -47,10 +48,14 @@ def assess(windows: Windows, detector: Detector) -> Assessment:
 _last_compiled: list[tuple[LocalKnowledge, Limits, NetworkMap]] = []
 
 
+def network_map(local: LocalKnowledge) -> NetworkMap:
+    return NetworkMap(local.networks, (CEILING_PPS, CEILING_BPS))
+
+
 def _compiled(local: LocalKnowledge) -> tuple[Limits, NetworkMap]:
     """A watch gives each sensor's pipeline the same knowledge, which may name thousands of networks."""
     if not _last_compiled or (compiled := _last_compiled[0])[0] is not local:
-        compiled = (local, Limits(local), NetworkMap(local.networks))
+        compiled = (local, Limits(local), network_map(local))
         _last_compiled[:] = [compiled]
     return compiled[1:]
 

@@ -129,10 +129,11 @@ def _decision(episode: Episode, network: NamedNetwork | None) -> Iterator[str]:
     if episode.cause == Reason.CEILING:
         yield "over the ceiling of 1 Gbit/s or 100,000 packets/s for traffic that the target did not ask for"
     if episode.cause == Reason.NETWORK_CEILING and network:
-        ceilings = {"Mbit/s": network.ceiling_mbps, "packets/s": network.ceiling_pps}
-        yield "over the network's ceiling of " + " or ".join(
-            f"{it:,g} {unit}" for unit, it in ceilings.items() if it
-        )
+        units = {"Mbit/s": network.ceiling_mbps, "packets/s": network.ceiling_pps}
+        if ceilings := [f"{it:,g} {unit}" for unit, it in units.items() if it]:
+            yield f"over the network's ceiling of {' or '.join(ceilings)}"
+        else:
+            yield "unanswered traffic from trusted addresses, which may be forged, is over the default ceiling"
 
 
 def explain(found: Group, totals: Totals, nearest: str, network: NamedNetwork | None) -> list[str]:
