@@ -30,6 +30,7 @@ scorecard: .venv/installed-bench
 	$(BIN)/python -m benchmarks.accuracy.cases_scorecard --data $(DATA)
 	$(BIN)/python -m benchmarks.accuracy.filters_scorecard --data $(DATA)
 	$(BIN)/python -m benchmarks.accuracy.pointing_scorecard --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy.arrival_scorecard
 	$(BIN)/python -m benchmarks.accuracy.formats_scorecard --data $(DATA)
 	$(BIN)/python -m benchmarks.accuracy.sensors_scorecard --data $(DATA)
 	$(BIN)/python -m benchmarks.accuracy.learning_scorecard --data $(DATA)
@@ -45,6 +46,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.speed.interfaces
 	$(BIN)/python -m benchmarks.speed.loop
 	$(BIN)/python -m benchmarks.speed.service
+	$(BIN)/python -m benchmarks.speed.service_alerts
 	$(BIN)/python -m benchmarks.speed.cluster
 	$(BIN)/python -m benchmarks.speed.training --data $(DATA)
 
@@ -53,6 +55,7 @@ fuzz: .venv/installed-dev
 
 faults: .venv/installed-dev
 	$(BIN)/python -m benchmarks.faults.kills
+	$(BIN)/python -m benchmarks.faults.rough_day
 	unshare --map-root-user --mount $(BIN)/python -m benchmarks.faults.full_disk
 	$(BIN)/python -m benchmarks.faults.limits
 

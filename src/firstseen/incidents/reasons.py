@@ -133,7 +133,7 @@ def _decision(episode: Episode, network: NamedNetwork | None) -> Iterator[str]:
         if ceilings := [f"{it:,g} {unit}" for unit, it in units.items() if it]:
             yield f"over the network's ceiling of {' or '.join(ceilings)}"
         else:
-            yield "unanswered traffic from trusted addresses, which may be forged, is over the default ceiling"
+            yield "unanswered traffic from trusted addresses, perhaps forged, is over the default ceiling"
 
 
 def explain(found: Group, totals: Totals, nearest: str, network: NamedNetwork | None) -> list[str]:
