@@ -44,6 +44,21 @@ def test_a_steady_flood_of_fixed_flows_is_named_for_as_long_as_it_lasts(name, fl
     assert incident.packets > 0.9 * 1000 * len(flood)
 
 
+@pytest.mark.parametrize("rate", [300, 1000, 5000])
+@pytest.mark.parametrize(
+    ("name", "flood"),
+    [
+        ("syn-flood", lambda rate: packets(rate, 3, TCP, 40, SYN)),
+        ("udp-flood", lambda rate: packets(rate, 3, UDP, 540)),
+        ("ntp-amplification", lambda rate: packets(rate, 3, UDP, 468, src_port=123, port=None)),
+    ],
+)
+def test_a_short_flood_over_a_whole_prefix_is_named(name, flood, rate):
+    carpet = flood(rate)
+    carpet["dst_low"] = carpet["dst_low"] & ~255 | np.random.default_rng(0).integers(256, size=len(carpet))
+    assert found(scan(carpet)) == [(name, "203.0.113.0/24")]
+
+
 def overloaded_server(senders):
     """Sixty whole requests a second, each of which waits for eight. A third get an answer."""
     syns = packets(60, 30, TCP, 60, SYN, senders=senders)

@@ -91,17 +91,18 @@ def _as_ipv4(sizes: np.ndarray, address_high: np.ndarray) -> np.ndarray:
 def _ports(flows: np.ndarray, sample: _Sample) -> dict[str, np.ndarray]:
     source, port = flows["src_port"].copy(), flows["dst_port"].copy()
     udp = flows["protocol"][:, 0] == flow.UDP
+    port_spread = sample.spread(port)
     return {
         "source_port_spread": sample.spread(source),
-        "port_spread": sample.spread(port),
+        "port_spread": port_spread,
         "low_source_port_share": sample.share(source < 1024),
         "ephemeral_source_port_share": sample.share(source >= 32768),
         "low_port_share": sample.share(port < 1024),
         "ephemeral_port_share": sample.share(port >= 32768),
         "https_port_share": sample.share(port == 443),
         "collector_port_share": udp * sample.share(np.isin(port, COLLECTOR_PORTS)),
-        # Calls run between even ports (RFC 3550, section 11).
-        "even_port_share": udp * sample.share((source | port) % 2 == 0),
+        # Calls run between even ports (RFC 3550, section 11). One port alone is even by chance.
+        "even_port_share": udp * (port_spread > 0) * sample.share((source | port) % 2 == 0),
     }
 
 

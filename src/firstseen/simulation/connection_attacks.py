@@ -17,8 +17,10 @@ def connection_flood(scene: Scene) -> None:
     """Handshakes that complete, then hold the server's sockets or churn through them."""
     dice = scene.dice
     churn = dice.chance(0.3)
-    crowd = scene.arrivals(TCP, dice.strength(max(300 if churn else 15, 3 * scene.sampling), 100_000), 5)
-    idle = _connect(crowd, dice.pick(1, dice.between(1, 20_000)), dice.pick(80, 443, dice.service_port()))
+    rate = dice.strength(max(300 if churn else 15, 3 * scene.sampling), 100_000)
+    crowd = scene.arrivals(TCP, rate, 5)
+    # A handshake takes a real host, and each one opens at least a connection a second.
+    idle = _connect(crowd, dice.pick(1, dice.between(1, rate)), dice.pick(80, 443, dice.service_port()))
     if churn or dice.chance(0.6):
         idle.close(0 if churn else dice.between(1, 30) * dice.each_between(0.5, 2, crowd.size))
 
@@ -70,7 +72,7 @@ def slow_http(scene: Scene) -> None:
             crowds[-1].starts += time_limit
     # Hosts that run one image, started together, count their ports from the same number.
     clones = dice.chance(0.2)
-    pool = dice.pick(1, 1, 1, dice.between(1, 30), dice.between(1, count / 4), count * dice.between(0.3, 30))
+    pool = dice.pick(1, 1, 1, dice.between(1, 30), dice.between(1, count / 4))
     pool = count * dice.between(0.3, 30) if clones else pool
     port = dice.pick(80, 80, 443, 8080, dice.service_port())
     networks = dice.pick(None, dice.whole(1, 8), dice.whole(2, 8), dice.whole(2, 8))

@@ -17,7 +17,7 @@ class Connections:
         stamped = dice.some(dice.pick(0, 1, dice.random.random(), dice.random.random()), crowd.size)
         self.bare_size, self.syn_size = (
             np.where(stamped, 52, 40),
-            np.where(stamped, 60, dice.pick(52, 52, 48, 40)),
+            np.where(stamped, 60, dice.pick(52, 52, 48, 44)),
         )
         self.clock = np.zeros(crowd.size)
         self._jitter = dice.pick(0, 0.03, 0.15, 0.15)  # Programs often repeat one request exactly.

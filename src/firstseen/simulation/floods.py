@@ -20,21 +20,21 @@ _FASTEST_SOCKET = 1.5e6
 
 
 class Flood(NamedTuple):
-    """Flows that each send `count` packets, `every` seconds apart."""
+    """Flows that each send so many `packets`, `every` seconds apart."""
 
     crowd: Crowd
-    count: Values
+    packets: Values
     every: Values
 
     def send(self, size: Values, flags: int = 0, jitter: float = 0, among: Values = 1) -> None:
-        count = np.where(among, self.count, 0)
+        count = np.where(among, self.packets, 0)
         self.crowd.send(size, 0, flags, count=count, every=self.every, jitter=jitter)
 
     def answer_some(self, size: Values, flags: int = 0) -> np.ndarray:
         """The target answers none of the flows, some or all. Returns which."""
         dice = self.crowd.scene.dice
         answered = dice.some(dice.pick(0, 1, 1, dice.random.random()), self.crowd.size)
-        count = np.where(answered, self.count, 0)
+        count = np.where(answered, self.packets, 0)
         self.crowd.send(size, 1e-4, flags, count=count, every=self.every, reply=True)
         return answered
 
@@ -97,7 +97,10 @@ def random_flood(scene: Scene, protocol: int, slowest: float, source_port: int |
         source_port = dice.service_port()
     crowd = flood.crowd
     own_ports = source_port or dice.forged_ports(crowd.size)
-    crowd.connect(attackers(crowd, pool), own_ports, _target_ports(crowd, sprayed))
+    ports = (
+        source_port if source_port and not sprayed and dice.chance(0.15) else _target_ports(crowd, sprayed)
+    )
+    crowd.connect(attackers(crowd, pool), own_ports, ports)
     return flood
 
 

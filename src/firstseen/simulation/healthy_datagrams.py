@@ -141,6 +141,20 @@ def vpn(scene: Scene) -> None:
     crowd.stream(dice.between(80, 600), pace / dice.between(2, 1000), jitter=0.3, reply=not crowd.outbound)
 
 
+def concentrator(scene: Scene) -> None:
+    """Many users' tunnels or peers' transfers to one port, each with its own mix of packet sizes."""
+    dice = scene.dice
+    count, port = dice.whole(10, 5000), dice.service_port()
+    slowest = max(3, 6 * scene.sampling / count)  # A sampling sensor judges nothing slower.
+    pace = dice.between(slowest, max(1000, 3 * slowest))
+    crowd = scene.streams(UDP, count, 2 * pace)
+    crowd.connect(dice.users(crowd.size, 10 * count), dice.client_ports(crowd.size), port)
+    sizes = dice.random.uniform(60, dice.pick(1450, dice.between(400, 1450)), crowd.size)
+    paces = pace * dice.each_between(dice.pick(0.1, 0.7), 2, crowd.size)
+    for reply in (False, True):
+        crowd.stream(sizes, paces, jitter=dice.between(0.02, 0.9), reply=reply)
+
+
 def voice_trunk(scene: Scene) -> None:
     """Many calls from a few carriers, each between its own pair of ports, mostly even ones (RFC 3550, 11)."""
     dice = scene.dice
@@ -274,6 +288,8 @@ def tunnels(scene: Scene) -> None:
         pace * dice.each_between(0.2, 3, crowd.size),
     )
     # A tunnel that carries one transfer has packets of one size.
-    sizes, jitter = (dice.between(1300, 1500), 0.0) if count < 5 and dice.chance(0.3) else (sizes, 0.6)
+    jitter = 0.6
+    if count < 5 and dice.chance(0.3):
+        sizes, jitter = np.full(crowd.size, dice.between(1300, 1500)), 0
     for reply in (False, True)[: dice.pick(1, 2, 2)]:
         crowd.stream(sizes, paces, jitter=jitter, reply=reply)

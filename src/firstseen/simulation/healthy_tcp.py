@@ -47,7 +47,7 @@ def _mishaps(scene: Scene, rate: float, port: int, pool: float) -> None:
     failed = some(0.1, 3)
     failed.retry(dice.mixture((1, 1, 2, 3, 5), failed.crowd.size))
     failed.crowd.send(failed.syn_size, 1e-4, SYN | ACK, count=dice.pick(0, 1, 1), reply=True)
-    unused = some(0.2, 6).open()  # Browsers connect ahead of need.
+    unused = some(0.6, 6).open()  # Browsers connect ahead of need.
     unused.close(dice.each_between(0.01, 3, unused.crowd.size) * dice.between(0.1, 100))
     slow = some(0.05, 8).open().ask(dice.between(100, 900))
     slow.close(dice.between(3, 60))
@@ -163,8 +163,8 @@ def balanced(scene: Scene) -> None:
 def replication(scene: Scene) -> None:
     """A few long connections with packets of any size: databases, feeds, remote desktops and tunnels."""
     dice = scene.dice
-    scene.warm, pace = True, dice.between(20, 300_000)
-    crowd = scene.streams(TCP, dice.whole(1, 30), 1.5 * pace)
+    scene.warm, pace = True, dice.between(max(20, 4 * scene.sampling), 300_000)
+    crowd = scene.streams(TCP, dice.pick(1, dice.whole(1, 30)), 1.5 * pace)
     crowd.outbound, upload = dice.chance(0.4), dice.chance(0.5)
     links = _clients(crowd, dice.pick(443, 80, dice.service_port()), dice.whole(1, 30))
     size = dice.pick(dice.between(70, 1500), dice.between(1200, 1500))
@@ -231,11 +231,15 @@ def agents(scene: Scene) -> None:
 
 
 def outage(scene: Scene) -> None:
-    """A service is down. Its clients are refused and come back, or hear nothing and send their SYNs again."""
+    """A service is down. Its clients are refused and come back, or hear nothing and send their SYNs again.
+
+    It begins with the scene. A sensor that has been watching knows the earlier SYNs, so their repeats are
+    never new flows.
+    """
     dice = scene.dice
     port, refused = dice.pick(80, 443, dice.service_port()), dice.chance(0.5)
-    rate = dice.between(5, 500)
-    crowd = scene.arrivals(TCP, rate, 2) if refused else scene.arrivals(TCP, rate, 4, 16)
+    rate, scene.addresses = dice.between(5, 500), min(scene.addresses, dice.whole(3, 12))
+    crowd = scene.arrivals(TCP, rate, 2 if refused else 4)
     crowd.outbound = dice.chance(0.2)
     # A refusal comes at once, so most of the attempts are those of a few clients that keep reconnecting.
     pool = dice.between(1, 400 if refused and dice.chance(0.85) else 1e5)

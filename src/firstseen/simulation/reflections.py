@@ -64,7 +64,7 @@ def amplification(scene: Scene, service: Service) -> None:
     kinds = (reflectors >> 8 ^ reflectors) & 0xFF
     # A refusal is one packet, however many an answer would have had.
     brevity = np.where(patched[kinds], np.ceil(packets), 1)
-    crowd.send(sizes[kinds], count=flood.count / brevity, every=flood.every * brevity)
+    crowd.send(sizes[kinds], count=flood.packets / brevity, every=flood.every * brevity)
 
 
 def synack_reflection(scene: Scene) -> None:

@@ -13,9 +13,10 @@ def _scanned_ports(crowd: Crowd) -> Values:
         return dice.random.choice([dice.service_port() for _ in range(dice.whole(1, 10))], count)
     popular = dice.each_between(dice.between(20, 1000), 65535, count).astype(int)
     counting = (dice.pick(1, dice.whole(1, 60_000)) + np.arange(count) // crowd.scene.addresses) % 65536
-    return dice.pick(
-        popular, popular, counting, dice.random.integers(1, dice.pick(1024, 10_000, 65536), count)
-    )
+    # Nmap shuffles whatever range it is given, and the whole range is a common one.
+    low, high = dice.pick((1, 1024), (1, 10_000), (1, 65536), (1, 65536), (1024, 65536))
+    shuffled = dice.random.integers(low, high, count)
+    return dice.pick(popular, popular, counting, shuffled, shuffled, shuffled)
 
 
 def port_scan(scene: Scene) -> None:

@@ -35,7 +35,8 @@ HEALTHY: dict[str, Script] = {
         healthy_datagrams.quic, healthy_datagrams.media, healthy_datagrams.bulk_datagrams,
         healthy_datagrams.collector, healthy_datagrams.peers, healthy_datagrams.poller,
         healthy_datagrams.pinged, healthy_datagrams.icmp_errors, healthy_datagrams.tunnels,
-        healthy_datagrams.voice_trunk, healthy_datagrams.sensors, healthy_datagrams.vpn, subscribers,
+        healthy_datagrams.voice_trunk, healthy_datagrams.sensors, healthy_datagrams.vpn,
+        healthy_datagrams.concentrator, subscribers,
     )
 }  # fmt: skip
 _SERVICES = tuple(HEALTHY)
@@ -133,7 +134,7 @@ def _empty_scene(kind: str, view: View, dice: Dice) -> Scene:
     elif dice.chance(0.35):
         scene.seconds, scene.elapsed = dice.random.uniform(12, 22), dice.between(5, 1000)
     scene.reassembled = view.log and view.sampling == 1 and dice.chance(0.5)
-    if dice.chance(0.4 if kind == "port-scan" else 0.15):
+    if dice.chance(0.4 if kind == "port-scan" else 0.15 if kind in HEALTHY else 0.3):
         scene.addresses = dice.pick(dice.whole(3, 254), 254)
     return scene
 

@@ -20,10 +20,11 @@ from firstseen.simulation.scenarios import ATTACKS, HEALTHY, OTHER_FLOOD
 SCENARIOS = {
     **dict.fromkeys(HEALTHY, 1200),
     **dict.fromkeys(("transfers", "bulk-datagrams", "collector", "sensors", "health-checks", "vpn"), 1800),
+    **dict.fromkeys(("icmp-errors", "network"), 700),
     **dict.fromkeys(ATTACKS, 1600),
     "fragment-flood": 1000,
-    **dict.fromkeys(("connection-flood", "slow-http", "port-scan"), 3600),
-    "http-flood": 6000,
+    **dict.fromkeys(("connection-flood", "slow-http"), 3600),
+    **dict.fromkeys(("http-flood", "port-scan"), 6000),
     **dict.fromkeys(("syn-flood", "ack-flood"), 8000),
     **dict.fromkeys(("udp-flood", OTHER_FLOOD), 9000),
 }
