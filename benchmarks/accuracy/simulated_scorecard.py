@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks.accuracy.counter import count_alerts
 from benchmarks.processes import print_table
-from firstseen.cohorts.floors import floor_multiple
 from firstseen.detection.builtin import builtin_model
+from firstseen.detection.floors import floor_multiple
 from firstseen.flows.schema import SECOND
 from firstseen.pipeline import Pipeline
 from firstseen.rows import UNKNOWN

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from firstseen.cohorts.floors import floor_multiple
+from firstseen.detection.floors import floor_multiple
 from firstseen.simulation.dice import Dice
 from firstseen.simulation.variation import Example, as_if_by_people, resample, vary
 from tests.traffic import reflection, scan

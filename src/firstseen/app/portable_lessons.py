@@ -29,7 +29,7 @@ _FLOW_FIELDS = (
     "src_port", "dst_port", "protocol", "state", "marks", "src_flags", "dst_flags",
     "src_bytes", "dst_bytes", "src_packets", "dst_packets", "earlier_packets", "age", "sampling",
 )  # fmt: skip
-_WINDOW_FIELDS = ("port", "protocol", "state", "whole_prefix", "flows", *COUNTS)
+_WINDOW_FIELDS = ("port", "protocol", "state", "scope", "flows", *COUNTS)
 
 Columns = dict[str, np.ndarray]
 

@@ -86,7 +86,7 @@ class RecentTraffic:
 
     def observe(self, findings: Findings) -> None:
         windows = findings.windows.windows
-        rows = np.flatnonzero(windows["whole_prefix"] != Scope.NETWORK)
+        rows = np.flatnonzero(windows["scope"] != Scope.NETWORK)
         moments = windows["second"][rows] // BUCKET_SECONDS << 16 | windows["sensor"][rows]
         for moment in np.unique(moments).tolist():
             bucket, sensor = divmod(moment, 1 << 16)

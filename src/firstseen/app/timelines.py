@@ -76,11 +76,11 @@ def at_one_scope(observations: Observations) -> Observations:
     # Traffic that is too thin at one scope to show its port counts half there.
     shown = activity(loads) * np.where(loads["port"] == ANY_PORT, 0.5, 1)
     sums = np.zeros((256 * len(State), len(Scope)))
-    np.add.at(sums, (kinds(loads), loads["whole_prefix"]), shown)
+    np.add.at(sums, (kinds(loads), loads["scope"]), shown)
     scopes = np.argmax(sums >= _NEARLY_AS_MUCH * sums.max(axis=1, keepdims=True), axis=1)
     return observations._replace(
-        loads=loads.compress(loads["whole_prefix"] == scopes[kinds(loads)]),
-        sampled=sampled.compress(sampled["window"]["whole_prefix"] == scopes[kinds(sampled["window"])]),
+        loads=loads.compress(loads["scope"] == scopes[kinds(loads)]),
+        sampled=sampled.compress(sampled["window"]["scope"] == scopes[kinds(sampled["window"])]),
     )
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from firstseen.app.examples import Example, from_arrays
-from firstseen.cohorts.floors import floor_multiple
 from firstseen.cohorts.schema import SAMPLE_FLOWS
+from firstseen.detection.floors import floor_multiple
 from firstseen.detection.thresholds import MIN_OBSERVED, TAUGHT_FLOOR_PACKETS
 from firstseen.detection.verdicts import judge_rows, names_of, over_taught_floor
 from firstseen.errors import InputError

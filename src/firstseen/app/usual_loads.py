@@ -36,7 +36,7 @@ class _Peaks:
         self.first_second = windows["second"].astype(float).min(initial=self.first_second)
         self.last_second = windows["second"].astype(float).max(initial=self.last_second)
         large = windows["observed"] + windows["flows"] >= MIN_PACKETS
-        self._parts.append(self._busiest(windows[large & (windows["whole_prefix"] != Scope.NETWORK)]))
+        self._parts.append(self._busiest(windows[large & (windows["scope"] != Scope.NETWORK)]))
         if sum(map(len, self._parts)) > _MAX_PEAKS:
             self.stretch_seconds *= 2
             peaks = self.windows()
@@ -92,7 +92,7 @@ class _Clients:
 def _outside(windows: np.ndarray, attacks: list[Incident], margin: int) -> np.ndarray:
     """The windows that no attack touches. An attack distorts all of its target's traffic."""
     kept = np.ones(len(windows), bool)
-    places, which = np.unique(windows[["target_high", "target_low", "whole_prefix"]], return_inverse=True)
+    places, which = np.unique(windows[["target_high", "target_low", "scope"]], return_inverse=True)
     networks = [prefix_around(*place) for place in places.tolist()]
     for target in {attack.target for attack in attacks}:
         attacked = ip_network(target)

@@ -68,12 +68,12 @@ def name_cells(flows: np.ndarray, pieces: np.ndarray, cells: np.ndarray) -> np.n
     for index in range(len(cells)):
         cell, flow = cells[index], flows[pieces[index]["record"]]
         high, low, sensor = flow["dst_high"], flow["dst_low"], wide(flow["sensor"])
-        cell["target_high"], cell["target_low"] = cut_to_scope(high, low, wide(cell["whole_prefix"]))
+        cell["target_high"], cell["target_low"] = cut_to_scope(high, low, wide(cell["scope"]))
         cell["sensor"], cell["protocol"], cell["state"] = sensor, flow["protocol"], flow["state"]
         cell["second"] = pieces[index]["second"]
-        kind = ((sensor << 2 | cell["whole_prefix"]) << 8 | cell["protocol"]) << 8 | cell["state"]
+        kind = ((sensor << 2 | cell["scope"]) << 8 | cell["protocol"]) << 8 | cell["state"]
         cell["key"] = address_hash(mix(kind << 20, cell["port"] + 1), cell["target_high"], cell["target_low"])
-        places[index] = place_key(cell["second"], sensor, high, low, wide(cell["whole_prefix"]))
+        places[index] = place_key(cell["second"], sensor, high, low, wide(cell["scope"]))
     return places
 
 

@@ -25,7 +25,7 @@ _COHORT = [
     ("sensor", "u2"),
     ("protocol", "u1"),
     ("state", "u1"),
-    ("whole_prefix", "u1"),  # A Scope.
+    ("scope", "u1"),  # A Scope.
 ]
 
 # All but `observed` have the sampling rate multiplied in.
@@ -65,6 +65,8 @@ CELL = np.dtype(
 WINDOW = np.dtype([*_COHORT, *_COUNTS, ("flows", "f8")], align=True)
 """The ten seconds of a cohort that end with `second`."""
 
+_RENAMED = {"whole_prefix": "scope"}
+
 MEASURES = ("packets", "bits", "new_flows", "open_flows")
 PACKETS, BITS, NEW_FLOWS, OPEN_FLOWS = range(len(MEASURES))
 """The columns of a load. Each is a mean per second."""
@@ -94,8 +96,9 @@ def current_windows(stored: np.ndarray) -> np.ndarray:
     if stored.dtype == WINDOW:
         return stored
     windows = np.zeros(stored.shape, WINDOW)
+    stored_names = {_RENAMED.get(name, name): name for name in stored.dtype.names or ()}
     for name in WINDOW.names or ():
-        windows[name] = stored[name] if name in (stored.dtype.names or ()) else np.nan
+        windows[name] = stored[stored_names[name]] if name in stored_names else np.nan
     return windows
 
 

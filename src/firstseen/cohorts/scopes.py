@@ -51,4 +51,4 @@ def prefix_around(high: int, low: int, scope: int) -> Network:
 
 def target_of(window: np.void) -> Network:
     """The address or the whole prefix that a cell or a window adds up."""
-    return prefix_around(window["target_high"], window["target_low"], window["whole_prefix"])
+    return prefix_around(window["target_high"], window["target_low"], window["scope"])

@@ -137,7 +137,7 @@ def _cells(flows: np.ndarray, pieces: np.ndarray, groups: _Groups, dropped: Coun
     first_pieces = members["piece"][parts["first"]]
     examples, group = pieces.take(first_pieces), groups.of_pieces[first_pieces]
     cells = np.zeros(len(parts), CELL)
-    cells["whole_prefix"], cells["unseen_pps"] = groups.scope, unseen_pps[group]
+    cells["scope"], cells["unseen_pps"] = groups.scope, unseen_pps[group]
     # One or two sampled packets do not show which port their many unseen companions share.
     too_few = (parts["flows"] + parts["packets"] < 2 * MIN_SENDERS) & (groups.states[group] != State.ICMP)
     too_few &= flows["sampling"][examples["record"]] >= THIN_SAMPLING
@@ -159,7 +159,7 @@ def _over_ceilings(flows: np.ndarray, pieces: np.ndarray, owners: np.ndarray, ne
     cells, examples, counts = np.zeros(over.sum(), CELL), firsts[over], np.bincount(groups) * over
     cells["second"], cells["sensor"] = pieces["second"][examples], cohorts[examples] & 0xFFFF
     cells["target_high"], cells["target_low"] = networks.first_addresses[owners[examples]].T
-    cells["key"], cells["port"], cells["whole_prefix"] = cohorts[examples], ANY_PORT, Scope.NETWORK
+    cells["key"], cells["port"], cells["scope"] = cohorts[examples], ANY_PORT, Scope.NETWORK
     cells["target_packets"], cells["target_flow_seconds"] = packets[over], np.nan
     rows = np.repeat(np.arange(len(cells), dtype=np.int32), counts[over])
     return fill_cells(

@@ -41,7 +41,7 @@ def _sum(
         newest = cells[index]
         window["key"], window["second"], window["port"] = newest["key"], newest["second"], newest["port"]
         window["target_high"], window["target_low"] = newest["target_high"], newest["target_low"]
-        window["sensor"], window["whole_prefix"] = newest["sensor"], newest["whole_prefix"]
+        window["sensor"], window["scope"] = newest["sensor"], newest["scope"]
         window["protocol"], window["state"] = newest["protocol"], newest["state"]
         window["first"], window["last"] = newest["first"], newest["last"]
         second, concurrent = window["second"], 0.0

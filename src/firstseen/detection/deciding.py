@@ -63,7 +63,7 @@ class Decider:
         timeline, rows = self._timeline, self._timeline.rows[places]
         counts = timeline.windows.windows.take(rows)
         columns = (
-            places, rows, counts["key"], counts["second"], counts["whole_prefix"],
+            places, rows, counts["key"], counts["second"], counts["scope"],
             counts[["protocol", "state", "port"]],
             prefix_keys(counts["target_high"], counts["target_low"], Scope.SUBNET),
             prefix_keys(counts["target_high"], counts["target_low"], Scope.BLOCK),

@@ -88,7 +88,7 @@ class Examination:
         return wanted.Traffic(self._window, self._load[PACKETS], flows, shares, bool(visible))
 
     def is_asked_for(self) -> bool:
-        is_background = self._window["whole_prefix"] != Scope.ADDRESS and not self.stands_out()
+        is_background = self._window["scope"] != Scope.ADDRESS and not self.stands_out()
         return is_background or wanted.is_asked_for(self._traffic)
 
     def stands_out(self) -> bool:
@@ -141,7 +141,7 @@ class Examination:
         refusals = window["state"] == State.STRAY_REPLY or is_icmp_error(
             window["protocol"], window["state"], window["port"]
         )
-        wide = window["whole_prefix"] != Scope.ADDRESS
+        wide = window["scope"] != Scope.ADDRESS
         return bool(wide and refusals and self._senders_per(1) <= thresholds.FEW_TARGETS + 0.5)
 
     def usual_flows_if_outage(self) -> float:
@@ -172,7 +172,7 @@ class Examination:
         return bool(telling and now < thresholds.OUTAGE_ANSWERED_SHARE * before)
 
     def explain_surge(self) -> tuple[Reason, Signature]:
-        if self._window["whole_prefix"] != Scope.ADDRESS and not self.is_spread():
+        if self._window["scope"] != Scope.ADDRESS and not self.is_spread():
             return Reason.FEW_TARGETS, {}
         if wanted.is_transfer(self._traffic):
             return Reason.TRANSFER, {}

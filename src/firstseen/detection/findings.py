@@ -132,7 +132,7 @@ def verdict_columns(findings: Findings) -> dict[str, np.ndarray]:
     rows = np.flatnonzero(findings.judged | findings.alerting)
     rows = rows[np.argsort(findings.windows.windows["second"][rows], kind="stable")]
     windows = findings.windows.windows[rows]
-    targets = windows[["target_high", "target_low", "whole_prefix"]].tolist()
+    targets = windows[["target_high", "target_low", "scope"]].tolist()
     ports = [split_port(port) for port in windows["port"].tolist()]
     columns = {
         "time": [f"{time}+00:00" for time in (windows["second"] + 1).astype("datetime64[s]")],

@@ -7,12 +7,12 @@ from ipaddress import ip_network
 
 import numpy as np
 
-from firstseen.cohorts.floors import floor_multiple
 from firstseen.cohorts.networks import NO_NETWORK, PrefixTable
 from firstseen.cohorts.schema import WINDOW_SECONDS, join_port, packet_rate
 from firstseen.cohorts.scopes import Scope, prefix_around
 from firstseen.cohorts.windows import Windows
 from firstseen.detection import thresholds
+from firstseen.detection.floors import floor_multiple
 from firstseen.detection.local import Exemption, LocalKnowledge, UsualLoad
 from firstseen.flows.addresses import to_halves
 from firstseen.flows.schema import SECOND
@@ -20,7 +20,7 @@ from firstseen.flows.state import STATE_NAMES, State
 
 Cohort = tuple[int, int, int, int, int, int]
 """The target's two halves, its scope, protocol, state and port."""
-_FIELDS = ["target_high", "target_low", "whole_prefix", "protocol", "state", "port"]
+_FIELDS = ["target_high", "target_low", "scope", "protocol", "state", "port"]
 _OF_CONNECTIONS = (State.STRAY_ACK, State.EMPTY, State.HELD, State.CHATTY)
 _ANY = np.zeros(2)
 
@@ -98,7 +98,7 @@ class Limits:
     def excepted(self, windows: Windows) -> np.ndarray:
         """An exception covers the window of a prefix if it covers the targets of most of its packets."""
         counts, excepted = windows.windows, np.zeros(len(windows), bool)
-        narrow = counts["whole_prefix"] == Scope.ADDRESS
+        narrow = counts["scope"] == Scope.ADDRESS
         wide = np.flatnonzero(~narrow)
         flows = windows[wide].samples()
         covered = np.zeros(flows.shape, bool)

@@ -87,7 +87,7 @@ class Policy:
         findings, signs = no_findings(windows), screen(windows, self.detector, self.limits)
         signs["for_model"] &= self.ask_model
         counts = windows.windows
-        order = np.lexsort((counts["whole_prefix"], counts["second"], counts["sensor"]))
+        order = np.lexsort((counts["scope"], counts["second"], counts["sensor"]))
         by_sensor = np.split(order, np.flatnonzero(np.diff(counts["sensor"][order])) + 1)
         for rows in by_sensor if len(windows) else ():
             self._decide_for_sensor(findings, rows, signs.take(rows), entries.take(rows), verdicts.take(rows))
@@ -207,7 +207,7 @@ def _join_other_sensors(findings: Findings) -> None:
         (findings.reasons[rows] <= Reason.HEALTHY)
         & ~is_usual(findings.windows.loads[rows], findings.usual[rows])
     ]
-    identity = ["second", "target_high", "target_low", "whole_prefix", "protocol", "state"]
+    identity = ["second", "target_high", "target_low", "scope", "protocol", "state"]
     leaders = dict(zip(counts[leading][identity].tolist(), leading.tolist(), strict=True))
     for row, cohort in zip(rows.tolist(), counts[rows][identity].tolist(), strict=True):
         leader = leaders.get(cohort)

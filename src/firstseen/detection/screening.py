@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from firstseen.cohorts.floors import floor_multiple
 from firstseen.cohorts.schema import BITS, MEASURES, NEW_FLOWS, OPEN_FLOWS, PACKETS, WINDOW_SECONDS
 from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.windows import Windows
 from firstseen.detection import thresholds
 from firstseen.detection.findings import Reason
+from firstseen.detection.floors import floor_multiple
 from firstseen.detection.limits import Limits
 from firstseen.detection.verdicts import is_for_model
 from firstseen.flows.state import IS_MALFORMED, State
@@ -65,14 +65,14 @@ def screen(windows: Windows, detector: Detector, limits: Limits) -> np.ndarray:
     counts, signs = windows.windows, np.zeros(len(windows), SIGNS)
     # Most windows of a quiet network hold a few packets, and are under every floor.
     evident = np.maximum(counts["observed"], counts["flow_seconds"]) >= thresholds.MIN_OBSERVED_TO_SUSPECT
-    rows = np.flatnonzero(evident | IS_MALFORMED[counts["state"]] | (counts["whole_prefix"] == Scope.NETWORK))
+    rows = np.flatnonzero(evident | IS_MALFORMED[counts["state"]] | (counts["scope"] == Scope.NETWORK))
     signs[rows] = _screen(windows[rows], detector, limits)
     return signs
 
 
 def _screen(windows: Windows, detector: Detector, limits: Limits) -> np.ndarray:
     counts, signs = windows.windows, np.zeros(len(windows), SIGNS)
-    scopes, unsampled = counts["whole_prefix"], windows.newest("sampling") == 1
+    scopes, unsampled = counts["scope"], windows.newest("sampling") == 1
     signs["malformed"] = IS_MALFORMED[counts["state"]] & (scopes == Scope.ADDRESS)
     signs["evidence"] = evidence = np.maximum(counts["observed"], counts["flow_seconds"] * unsampled)
     signs["newest_observed"] = windows.newest("observed")

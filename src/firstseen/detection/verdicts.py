@@ -10,11 +10,11 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from firstseen.cohorts.features import to_rows
-from firstseen.cohorts.floors import floor_multiple
 from firstseen.cohorts.schema import SOURCE_PORT
 from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.windows import Windows
 from firstseen.detection import thresholds
+from firstseen.detection.floors import floor_multiple
 from firstseen.flows.schema import join_records
 from firstseen.flows.state import IS_MALFORMED, MALFORMED, State
 from firstseen.openset.detector import Detector, Verdicts
@@ -93,7 +93,7 @@ def _in_chunks(windows: Windows, chosen: np.ndarray, detector: Detector) -> Iter
 
 def is_for_model(windows: np.ndarray, detector: Detector) -> np.ndarray:
     """Which windows are worth the model's verdict. Malformed packets need none."""
-    scopes, states = windows["whole_prefix"], windows["state"]
+    scopes, states = windows["scope"], windows["state"]
     large = (floor_multiple(windows) >= 1) | over_taught_floor(windows, detector)
     # A block's background is of every kind. Only reflection, or what is most of its traffic, may be raised.
     leading = (2 * windows["packets"] > windows["target_packets"]) | (windows["port"] >= SOURCE_PORT)

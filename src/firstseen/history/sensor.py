@@ -35,7 +35,7 @@ _ENTRIES_AT_ONCE = 1 << 15
 def to_entries(windows: Windows) -> np.ndarray:
     entries, source = np.zeros(len(windows), ENTRY), windows.windows
     entries["high"], entries["low"] = source["target_high"], source["target_low"]
-    entries["scope"], entries["load"] = source["whole_prefix"], windows.loads
+    entries["scope"], entries["load"] = source["scope"], windows.loads
     for name in ("second", "protocol", "state", "port", "flows"):
         entries[name] = source[name]
     entries["unseen_pps"] = windows.newest("unseen_pps")

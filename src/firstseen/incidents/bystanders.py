@@ -16,9 +16,7 @@ _MAX_CELLS = 32
 def add_bystanders(episodes: list[Episode], source: Cells, alerting_keys: np.ndarray) -> None:
     if not episodes:
         return
-    cells = source.cells.compress(
-        (source.cells["whole_prefix"] == 0) & ~np.isin(source.cells["key"], alerting_keys)
-    )
+    cells = source.cells.compress((source.cells["scope"] == 0) & ~np.isin(source.cells["key"], alerting_keys))
     if not len(cells):
         return
     cells = cells.take(np.lexsort((cells["target_low"], cells["target_high"])))

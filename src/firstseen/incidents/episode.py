@@ -58,7 +58,7 @@ class Episode:
     def __init__(self, window: np.void) -> None:
         self.protocol, self.state = int(window["protocol"]), State(window["state"])
         self.port, self.sensor = int(window["port"]), int(window["sensor"])
-        self.scope, self.prefix = Scope(window["whole_prefix"]), target_of(window)
+        self.scope, self.prefix = Scope(window["scope"]), target_of(window)
         self.block = prefix_around(window["target_high"], window["target_low"], Scope.BLOCK)
         self.first_second = self.last_second = self._judged_second = int(window["second"])
         self.start, self.end = int(window["last"]), int(window["first"])

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.cohorts.features import to_rows
-from firstseen.cohorts.floors import MIN_OBSERVED, floor_multiple
 from firstseen.cohorts.schema import SAMPLE_FLOWS
 from firstseen.cohorts.stream import Cohorts
 from firstseen.cohorts.windows import Windows
+from firstseen.detection.floors import MIN_OBSERVED, floor_multiple
 from firstseen.flows.schema import UDP
 from firstseen.flows.state import State
 from firstseen.rows import BENIGN, Rows
@@ -63,7 +63,7 @@ def _a_few(windows: np.ndarray, random: np.random.Generator) -> np.ndarray:
     eligible = np.flatnonzero(wanted & ~is_hostile(windows["target_low"]))
     cohorts = np.split(eligible, np.flatnonzero(np.diff(windows["key"][eligible])) + 1)
     cohorts = [cohorts[index] for index in random.permutation(len(cohorts)) if len(cohorts[index])]
-    cohorts.sort(key=lambda rows: not windows["whole_prefix"][rows[0]])
+    cohorts.sort(key=lambda rows: not windows["scope"][rows[0]])
     chosen = [[rows[0], *random.permutation(rows[1:])[: WINDOWS_PER_COHORT - 1]] for rows in cohorts]
     return np.array([row for rows in chosen[:COHORTS_PER_SCENARIO] for row in rows], int)
 
@@ -92,7 +92,7 @@ def examples(kind: str, view: str, seed: tuple[int, ...]) -> Iterator[Examples]:
         chosen = windows[_a_few(windows.windows, random)]
         samples = chosen.samples()
         if random.random() < _WIDE_PREFIX_CHANCE:  # A scene fills a /24 at most. A /16 has more addresses.
-            wide = chosen.windows["whole_prefix"] != 0
+            wide = chosen.windows["scope"] != 0
             samples["dst_low"][wide] += random.integers(256, size=(wide.sum(), SAMPLE_FLOWS)) << 8
         rows = to_rows(chosen.windows, samples)
         labels = _labels(scenario, chosen.windows, samples, rows)

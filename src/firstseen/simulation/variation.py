@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.cohorts.features import MIN_REFLECTORS, TRAFFIC, to_rows
-from firstseen.cohorts.floors import floor_multiple
 from firstseen.cohorts.schema import COUNTS, SAMPLE_FLOWS, SOURCE_PORT, WINDOW_SECONDS, window_seconds
+from firstseen.detection.floors import floor_multiple
 from firstseen.detection.thresholds import TAUGHT_FLOOR_PACKETS
 from firstseen.flows.schema import ANSWERED, FIN, FLOW, RST, SECOND, join_records
 from firstseen.rows import Rows, Schema

@@ -23,7 +23,7 @@ _COHORT = (
     "sensor",
     "protocol",
     "state",
-    "whole_prefix",
+    "scope",
 )
 _SUMS = ("observed", "packets", "bytes", "flow_seconds")
 
@@ -60,7 +60,7 @@ def is_inside(records: np.ndarray, target: Network) -> np.ndarray:
     first = to_halves(target.network_address)
     scopes = [it for it in Scope if it != Scope.NETWORK and prefix_around(*first, it).subnet_of(target)]  # type: ignore[arg-type]
     held = PrefixTable([(0, target, 0)]).find(records["target_high"], records["target_low"]) != NO_NETWORK
-    return held & np.isin(records["whole_prefix"], scopes)
+    return held & np.isin(records["scope"], scopes)
 
 
 def to_loads(findings: Findings, rows: np.ndarray) -> np.ndarray:

@@ -148,7 +148,7 @@ class RecentStore:
         loads = _loads(
             self._select(range(SHARDS), stored.c.time.between(now - _LATELY_SECONDS * SECOND, now))
         )
-        loads = loads.compress(loads["whole_prefix"] == Scope.ADDRESS)
+        loads = loads.compress(loads["scope"] == Scope.ADDRESS)
         moments = [
             loads["target_high"],
             loads["target_low"],

@@ -3,10 +3,9 @@
 import numpy as np
 
 from firstseen.cohorts.schema import SOURCE_PORT
+from firstseen.detection.thresholds import MIN_OBSERVED
 from firstseen.flows.state import State
 
-MIN_OBSERVED = 50
-"""Packets, or reports of open connections, that a sensor really saw. A few scaled up prove nothing."""
 NEVER = np.inf
 
 # In ten seconds: flows and packets together, or else packets alone.
