@@ -27,6 +27,7 @@ lab: .venv/installed-bench
 
 scorecard: .venv/installed-bench
 	$(BIN)/python -m benchmarks.accuracy.results --data $(DATA)
+	$(BIN)/python -m benchmarks.accuracy.withheld_scorecard --data $(DATA)
 	$(BIN)/python -m benchmarks.accuracy.cases_scorecard --data $(DATA)
 	$(BIN)/python -m benchmarks.accuracy.filters_scorecard --data $(DATA)
 	$(BIN)/python -m benchmarks.accuracy.pointing_scorecard --data $(DATA)

@@ -54,7 +54,7 @@ def readers_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
 def test_commands_work_and_print_what_is_shown(page, readers_folder, capfd):
     for command, shown in examples(page):
-        words = shlex.split(command, comments=True)
+        words = shlex.split(command.partition(" > ")[0], comments=True)
         make_app(words[0]).parse_args(words, print_error=False, exit_on_error=False)
         if NOT_RUN.search(" ".join(words) + " "):
             continue

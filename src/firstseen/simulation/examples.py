@@ -10,7 +10,8 @@ from firstseen.cohorts.features import to_rows
 from firstseen.cohorts.schema import SAMPLE_FLOWS
 from firstseen.cohorts.stream import Cohorts
 from firstseen.cohorts.windows import Windows
-from firstseen.detection.floors import MIN_OBSERVED, floor_multiple
+from firstseen.detection.floors import floor_multiple
+from firstseen.detection.thresholds import MIN_OBSERVED
 from firstseen.flows.schema import UDP
 from firstseen.flows.state import State
 from firstseen.rows import BENIGN, Rows

@@ -133,8 +133,21 @@ def segment_size(scene: Scene) -> float:
     )
 
 
+def plain_flood(scene: Scene, protocol: int, size: float, flags: int = 0) -> None:
+    """What most tools send by default: a new forged sender in each packet, at one service that stays
+    silent."""
+    dice = scene.dice
+    crowd = scene.arrivals(protocol, scene.attack_rate(80))
+    ports = dice.pick(dice.forged_ports(crowd.size), dice.random.integers(1024, 65536, crowd.size))
+    crowd.connect(attackers(crowd, _FORGED), ports, dice.pick(80, 443, dice.service_port()))
+    crowd.send(size, 0, flags)
+
+
 def syn_flood(scene: Scene) -> None:
     dice = scene.dice
+    if dice.chance(0.2):
+        plain_flood(scene, TCP, dice.pick(40, 40, 44, 52, 60), SYN)
+        return
     if dice.chance(0.2):  # Forged senders that copy the size and the ports of an operating system's SYNs.
         flood = Flood(crowd := scene.arrivals(TCP, scene.attack_rate(40)), 1, 1)
         crowd.connect(attackers(crowd, _FORGED), dice.client_ports(crowd.size), _target_ports(crowd, False))
@@ -159,6 +172,9 @@ def syn_flood(scene: Scene) -> None:
 
 
 def ack_flood(scene: Scene) -> None:
+    if scene.dice.chance(0.1):
+        plain_flood(scene, TCP, 40, ACK)
+        return
     flood = random_flood(scene, TCP, 100)
     flood.send(segment_size(scene), scene.dice.pick(ACK, ACK, PSH | ACK))
     flood.answer_some(40, RST)
@@ -170,6 +186,8 @@ def udp_flood(scene: Scene) -> None:
         flood = portless_flood(scene, UDP, 200, 4789, 4789)
         flood.crowd.marks = CARRIER
         flood.send(dice.between(70, 1500))
+    elif dice.chance(0.1):
+        plain_flood(scene, UDP, dice.between(450, 1500))
     else:
         send_any_size(random_flood(scene, UDP, 80))
 
