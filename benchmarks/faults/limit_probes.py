@@ -161,10 +161,12 @@ def _(rate, folder):
     return parse_sampling(rate) == {"": rate}
 
 
-def _collected(messages):
+def _collected(*blocks):
     collector = Collector(reading := Reading())
-    for message in messages:
-        collector.decode(message, datagrams.EXPORTER, exports.NOW)
+    for messages in blocks:
+        for message in messages:
+            collector.decode(message, datagrams.EXPORTER, exports.NOW)
+        collector.flush(exports.NOW)
     collector.finish()
     return reading
 
@@ -180,7 +182,7 @@ def _(count, folder):
 def _(count, folder):
     first = datagrams.version_9(exports.TEMPLATE)
     others = [first[:16] + number.to_bytes(4) for number in range(1, count)]
-    return NO_TEMPLATE not in _collected([first, *others, datagrams.version_9(exports.DATA)]).skipped
+    return NO_TEMPLATE not in _collected([first], others, [datagrams.version_9(exports.DATA)]).skipped
 
 
 @limit("Fields in a template", 512)

@@ -14,6 +14,7 @@ from firstseen.cluster import connection, logs
 from firstseen.errors import InputError
 from firstseen.studies import sgan
 from firstseen.studies.comparison import Comparison
+from firstseen.studies.peers import PEERS
 from firstseen.studies.study import Study
 from tests.cli.test_research_commands import write_table
 from tests.clusters import rotate, rotate_log, scan_both_ways, zeek_rows
@@ -122,14 +123,14 @@ def test_bad_input_is_named(cluster, archive, monkeypatch, capsys, name, options
 
 
 def test_compare_gives_the_same_records(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(Comparison, "methods", ["forest"])  # The quickest to train.
+    monkeypatch.setattr(Comparison, "methods", ["forest", *PEERS])  # The quickest to train.
     table = write_table(tmp_path / "all.csv", {0: "normal", 1: "old", 2: "new"})
     words = ["compare", table, "--recipes", "default", "--withhold", "new", "--label-column", "truth"]
     assert run([*words, "--seeds", "2", "-o", str(tmp_path / "alone")]) == 0
     assert run([*words, "--seeds", "2", "-o", str(tmp_path / "spread"), "--cluster", cluster.address]) == 0
     alone, spread = ((tmp_path / name / "metrics.csv").read_text() for name in ("alone", "spread"))
     assert spread == alone
-    assert alone.count("forest") == 4
+    assert alone.count("\nforest,") == 4
 
 
 def test_reproduce_runs_its_jobs_on_the_workers(cluster, tmp_path, monkeypatch):

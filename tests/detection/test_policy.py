@@ -109,6 +109,15 @@ def test_a_stream_to_a_multicast_group_is_no_flood(target, raised):
     assert bool(scan(visits(20, 90), stream)) == raised
 
 
+@pytest.mark.parametrize(
+    ("target", "start", "deciders"),
+    [(OTHER, 0, ["model"]), ("255.255.255.255", 0, []), ("255.255.255.255", 70, ["history"])],
+)
+def test_a_broadcast_alerts_only_when_it_surges(target, start, deciders):
+    sent = packets(500, 80 - start, UDP, 900, start=start, port=5561, senders=2, target=target)
+    assert [it.decided_by for it in scan(visits(20, 90), sent)] == deciders
+
+
 def test_a_crowd_that_halves_the_answers_is_an_attack():
     crowd = packets(3000, 20, UDP, (57, 118), port=53, start=100)
     incidents = without_model(queries(100, 130), crowd, then(crowd[::10], 0.001, 200, reply=True))

@@ -38,7 +38,8 @@ def _summaries(cluster: Cluster, files: list[File], reading: Reading, terms: Ter
 def run_on(cluster: Cluster, pipeline: Pipeline, paths: Sequence[Path], reading: Reading) -> list[Incident]:
     """The counterpart of `run(pipeline, read_inputs(paths, reading))`."""
     files = find_files(paths, reading)
-    cluster.require_visible([file.path for file in files if file.named or os.access(file.path, os.R_OK)])
+    # A file that cannot be read here either gets the same error or note as in one process.
+    cluster.require_visible([file.path for file in files if os.access(file.path, os.R_OK)])
     terms = Terms(pipeline.detector, pipeline.local, pipeline.on_verdicts is not None)
     records = 0
     closed: list[Incident] = []

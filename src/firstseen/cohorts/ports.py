@@ -83,5 +83,6 @@ def split_by_port(members: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np
     ANY_PORT.
     """
     numbers, parts = np.empty(len(members), np.int32), np.empty(len(members), PART)
-    count = _split(members, ends, *np.zeros((2, _TALLY_COUNT), _TALLY), numbers, parts)
+    by_port, by_source = np.zeros((2, _TALLY_COUNT), _TALLY)
+    count = _split(members, ends, by_port, by_source, numbers, parts)
     return numbers, parts[:count]

@@ -88,7 +88,8 @@ def as_numbers(records: np.ndarray) -> np.ndarray:
 
 
 def column_of(record: np.dtype, name: str) -> int:
-    return (record.fields or {})[name][1] // 8
+    assert record.fields
+    return record.fields[name][1] // 8
 
 
 def current_windows(stored: np.ndarray) -> np.ndarray:

@@ -105,8 +105,11 @@ class Examination:
         return bool(alike or traffic.replies_visible)
 
     def is_group_stream(self) -> bool:
-        to_group = wanted.is_multicast(self._window["target_high"], self._window["target_low"])
-        return to_group and wanted.is_transfer(self._traffic)
+        target = self._window["target_high"], self._window["target_low"]
+        # A broadcast is never answered and never routed, so only its rate can speak against it.
+        if wanted.is_link_broadcast(*target):
+            return True
+        return wanted.is_multicast(*target) and wanted.is_transfer(self._traffic)
 
     def is_midstream(self) -> bool:
         return self._window["state"] == State.STRAY_ACK and wanted.is_asked_for(self._traffic)

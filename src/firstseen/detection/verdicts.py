@@ -132,7 +132,7 @@ def name_attacks(windows: Windows, chosen: np.ndarray, detector: Detector) -> Na
     """For windows that the model did not raise: the likeliest attack if its gates accept it, or else
     unknown."""
     names, nearest = np.full(len(windows), UNKNOWN, object), np.full(len(windows), BENIGN, object)
-    told = replace(detector, classifier=_AttacksOnly(detector.classifier, detector.classes.index(BENIGN)))  # type: ignore[arg-type]
+    told = replace(detector, classifier=_AttacksOnly(detector.classifier, detector.classes.index(BENIGN)))
     counts = windows.windows[chosen]
     nameable = (floor_multiple(counts) >= 1) | over_taught_floor(counts, detector)
     for indexes, rows in _in_chunks(windows, chosen[nameable], detector):

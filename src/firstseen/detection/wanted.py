@@ -130,6 +130,10 @@ def is_multicast(high: int, low: int) -> bool:
     return bool(high >> 56 == -1 or (high == 0 and low >> 28 == 0xFFFFE))
 
 
+def is_link_broadcast(high: int, low: int) -> bool:
+    return bool(high == 0 and low == 0xFFFF_FFFF_FFFF)
+
+
 def is_transfer(traffic: Traffic) -> bool:
     """What a target does by its own choice, however much of it there is and whatever it did before."""
     carriers = traffic.flows["marks"] & CARRIER != 0

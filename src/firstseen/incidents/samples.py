@@ -33,7 +33,7 @@ def senders_text(flows: np.ndarray) -> list[str]:
 
 def common_prefix(prefixes: Collection[Network]) -> Network:
     """The narrowest prefix that holds them all. They are of one IP version."""
-    first, last = min(it[0] for it in prefixes), max(it[-1] for it in prefixes)  # type: ignore[type-var]
+    first, last = min(it[0] for it in prefixes), max(it[-1] for it in prefixes)
     return ip_network((first, first.max_prefixlen - (int(first) ^ int(last)).bit_length()), strict=False)
 
 

@@ -1,6 +1,5 @@
 """The fitted detector: rows in, verdicts out."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from firstseen.cores import usable_cores
 from firstseen.errors import InputError
 from firstseen.openset.baseline import Baseline
 from firstseen.openset.binding import Binding
@@ -173,7 +173,7 @@ def _for_each(work: Callable[[int], None], starts: range) -> None:
     from threadpoolctl import threadpool_limits  # Only large tables pay for the import.
 
     # Whole chunks keep the cores busier than the threads of BLAS can on such small matrices.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(usable_cores(), 4)) as pool:
         list(pool.map(work, starts))
 
 
