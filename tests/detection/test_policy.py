@@ -118,6 +118,12 @@ def test_a_broadcast_alerts_only_when_it_surges(target, start, deciders):
     assert [it.decided_by for it in scan(visits(20, 90), sent)] == deciders
 
 
+@pytest.mark.parametrize(("flows", "raised"), [(1, False), (10_000, True)])
+def test_the_acknowledgements_of_a_sampled_transfer_are_no_flood(flows, raised):
+    acknowledgements = fixed_flows(flows, 50, 30, TCP, 52, ACK, port=80)
+    assert bool(scan(acknowledgements, sampling=3000)) == raised
+
+
 def test_a_crowd_that_halves_the_answers_is_an_attack():
     crowd = packets(3000, 20, UDP, (57, 118), port=53, start=100)
     incidents = without_model(queries(100, 130), crowd, then(crowd[::10], 0.001, 200, reply=True))

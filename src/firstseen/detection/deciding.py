@@ -169,7 +169,7 @@ class Decider:
     @staticmethod
     def _model_may_raise(window: _Window, track: Track, examination: Examination) -> bool:
         """The model sees one cohort, and cannot know whether it is only the fringe of healthy traffic."""
-        if examination.is_group_stream():
+        if examination.is_group_stream() or examination.is_sampled_transfer():
             return False
         if window.scope == Scope.ADDRESS:
             may_be_visitors = track.had_past and window.kind[1] == State.EMPTY

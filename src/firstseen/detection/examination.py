@@ -111,6 +111,10 @@ class Examination:
             return True
         return wanted.is_multicast(*target) and wanted.is_transfer(self._traffic)
 
+    def is_sampled_transfer(self) -> bool:
+        is_sampled = self._window["observed"] < self._window["packets"]
+        return bool(is_sampled) and wanted.is_sampled_transfer(self._traffic)
+
     def is_midstream(self) -> bool:
         return self._window["state"] == State.STRAY_ACK and wanted.is_asked_for(self._traffic)
 

@@ -126,6 +126,12 @@ def _are_served_downloads(traffic: Traffic) -> bool:
     return is_tcp and traffic.window["state"] == State.ESTABLISHED and traffic.mostly(acknowledging)
 
 
+def is_sampled_transfer(traffic: Traffic) -> bool:
+    """A sample lacks the handshake of a long connection, so its packets seem to belong to none."""
+    is_midstream = traffic.window["protocol"] == TCP and traffic.window["state"] in _MIDSTREAM
+    return bool(is_midstream and traffic.flows["sampling"].min() > 1 and _has_few_flows(traffic))
+
+
 def is_multicast(high: int, low: int) -> bool:
     return bool(high >> 56 == -1 or (high == 0 and low >> 28 == 0xFFFFE))
 
