@@ -120,7 +120,7 @@ def test_a_broadcast_alerts_only_when_it_surges(target, start, deciders):
 
 @pytest.mark.parametrize(("flows", "raised"), [(1, False), (10_000, True)])
 def test_the_acknowledgements_of_a_sampled_transfer_are_no_flood(flows, raised):
-    acknowledgements = fixed_flows(flows, 50, 30, TCP, 52, ACK, port=80)
+    acknowledgements = fixed_flows(flows, 50, 30, TCP, 40, ACK, port=873, src_port=443)
     assert bool(scan(acknowledgements, sampling=3000)) == raised
 
 
