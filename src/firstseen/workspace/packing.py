@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import threading
 import zlib
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
@@ -17,6 +18,10 @@ Arrays = dict[str, np.ndarray]
 DAMAGE = (ValueError, LookupError, TypeError, EOFError, OSError, NotImplementedError, BadZipFile, zlib.error)
 """What reading damaged bytes may raise."""
 
+# NumPy reads each header with `ast`, which is not safe between threads in Python 3.11.7 (CPython's
+# gh-106905).
+_unpacking = threading.Lock()
+
 
 def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
     """Field names and types travel with the arrays, so later releases can read them."""
@@ -26,7 +31,7 @@ def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
 
 
 def unpack(packed: bytes) -> Arrays:
-    with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+    with _unpacking, np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
         return {
             name: current_windows(it) if name.startswith("windows") else it for name, it in arrays.items()
         }
