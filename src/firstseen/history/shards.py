@@ -1,6 +1,7 @@
 """A sensor's history as plain arrays, cut into shards by subnet, and what can be read from one shard."""
 
 from collections.abc import Iterable, Iterator
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -116,15 +117,19 @@ def pasts_in(sensor: str, overview: Arrays, shard: Arrays, target: Network) -> I
     now, since = int(overview["clock"]["now"][0]), int(overview["clock"]["since"][0])
     rows = np.flatnonzero(_inside(table.series, target) & (table.series["scope"] == Scope.ADDRESS))
     minutes = now // 60 + np.arange(1 - MINUTES, 1)
-    for row, usual in zip(rows, usual_loads(table, rows, now), strict=True):
-        series = table.series[row]
-        peaks = table.minutes[row, minutes % MINUTES] * (minutes <= series["seen"] // 60)[:, None]
-        peaks[(minutes < since // 60) & (peaks[:, 0] == 0)] = np.nan
-        days = series["learned"] // DAY + np.arange(1 - DAYS, 1)
-        daily = np.column_stack([days * DAY, table.days[row, days % DAYS][:, [PACKETS, BITS]]])
-        usual_pps, usual_bps = (None if np.isnan(it) else float(it) for it in usual[[PACKETS, BITS]])
+    series = table.series[rows]
+    peaks = table.minutes[rows][:, minutes % MINUTES] * (minutes <= series["seen"][:, None] // 60)[..., None]
+    peaks[(minutes < since // 60) & (peaks[..., 0] == 0)] = np.nan
+    by_minute = np.dstack([np.broadcast_to(minutes * 60, peaks.shape[:2]), peaks])
+    days = series["learned"][:, None] // DAY + np.arange(1 - DAYS, 1)
+    by_day = np.dstack([days * DAY, table.days[rows[:, None], days % DAYS][..., [PACKETS, BITS]]])
+    vectors = series[["high", "low", "protocol", "state", "port"]].tolist()
+    usuals = usual_loads(table, rows, now)[:, [PACKETS, BITS]].tolist()
+    for (high, low, protocol, state, port), usual, recent, daily in zip(
+        vectors, usuals, by_minute, by_day, strict=True
+    ):
+        usual_pps, usual_bps = (None if isnan(it) else it for it in usual)
         yield Past(
-            sensor, str(to_address(series["high"], series["low"])),
-            int(series["protocol"]), STATE_NAMES[series["state"]], *split_port(series["port"]),
-            usual_pps, usual_bps, np.column_stack([minutes * 60, peaks]), daily[daily[:, 1] > 0],
+            sensor, str(to_address(high, low)), protocol, STATE_NAMES[state], *split_port(port),
+            usual_pps, usual_bps, recent, daily[daily[:, 1] > 0],
         )  # fmt: skip
