@@ -65,14 +65,19 @@ def _senders(episode: Episode) -> np.ndarray:
     return episode.sample[["src_high", "src_low"]]
 
 
+def _may_be_fragments(episode: Episode) -> bool:
+    """softflowd reports the later fragments of an IPv6 datagram under protocol 0."""
+    return episode.state == State.FRAGMENT or episode.protocol == 0
+
+
 def _is_side_effect(episode: Episode, main: Episode) -> bool:
     """Whether an episode at the same target is what the main one is bound to bring with it."""
     # Connections that were held in silence may be reset long after they were last seen.
     if not _overlap(episode, main, QUIET_SECONDS if main.state in CONNECTED else _SLACK_SECONDS):
         return False
-    if episode.state == State.FRAGMENT:
+    if _may_be_fragments(episode):
         large = main.bytes >= _LARGE_PACKET * main.packets
-        return episode.protocol == main.protocol and large and main.packets >= episode.packets / 50
+        return episode.protocol in (main.protocol, 0) and large and main.packets >= episode.packets / 50
     if _is_icmp_error(episode):  # From reflectors that have been shut.
         return main.port >= SOURCE_PORT and episode.packets < main.packets
     # A server under a flood of connections leaves some half open, and answers others late.
@@ -110,8 +115,9 @@ def _at_one_target(episodes: list[Episode]) -> list[Group]:
 def _precedence(found: Group) -> tuple[int, float]:
     """Causes come before their possible side effects."""
     main = found.main
-    order = 0 if main.state in CONNECTED else 2 if main.state in (State.FRAGMENT, State.ICMP) else 1
-    return order + (main.state == State.FRAGMENT), -main.packets
+    if _may_be_fragments(main):
+        return 3, -main.packets
+    return 0 if main.state in CONNECTED else 2 if main.state == State.ICMP else 1, -main.packets
 
 
 def _same_packets(address: Episode, prefix: Episode) -> bool:
