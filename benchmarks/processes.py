@@ -30,10 +30,6 @@ def run(command, **options):
     return Run(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
 
 
-def best(command, repeats, **options):
-    return min(run(command, **options) for _ in range(repeats))
-
-
 def median(command, repeats, **options):
     return sorted(run(command, **options) for _ in range(repeats))[repeats // 2]
 

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.processes import FIRSTSEEN, apart, print_table, run
+from benchmarks.processes import FIRSTSEEN, apart, median, print_table
 from benchmarks.speed.backbone_inputs import write_ipfix, write_sflow
 from firstseen.flows.schema import SECOND
 from firstseen.sources.exports.collector import Collector
@@ -75,7 +75,7 @@ def measure(name: str, count: int, targets: int, repeats: int) -> list[str]:
         capture = Path(folder, "exports.pcap")
         apart(write, capture, count, targets)
         command = [FIRSTSEEN, "scan", capture, "--format", "json", "--no-record"]
-        ours = sorted(run(command) for _ in range(repeats))[repeats // 2]
+        ours = median(command, repeats)
         if "syn-flood" not in [json.loads(line)["attack"] for line in ours.output.splitlines()]:
             raise SystemExit(f"the scan of {name} missed its flood")
         theirs = [seconds for _ in range(repeats) if (seconds := pmacct_seconds(peer, capture, count))]

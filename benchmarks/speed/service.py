@@ -19,7 +19,7 @@ import numpy as np
 from sqlalchemy import select
 
 from benchmarks import export_datagrams
-from benchmarks.processes import FIRSTSEEN, apart, best, print_table, started
+from benchmarks.processes import FIRSTSEEN, apart, print_table, run, started
 from benchmarks.speed import capture_inputs
 from benchmarks.speed import service_traffic as traffic
 from firstseen.app.workspace import Workspace
@@ -140,7 +140,7 @@ def throughput(name, shape, count, folder):
         )
         notes, seconds = finish(watch), time.perf_counter() - began
     lost = count - packets_read(notes) if "skipped nothing" in notes else notes.splitlines()[-1]
-    scan = best([FIRSTSEEN, "scan", path, "--no-record", "--workspace", folder], 1)
+    scan = run([FIRSTSEEN, "scan", path, "--no-record", "--workspace", folder])
     return name, f"{count:,}", f"{count / seconds / 1e6:.1f} M", lost, f"{count / scan.seconds / 1e6:.1f} M"
 
 

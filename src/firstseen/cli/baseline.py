@@ -11,8 +11,8 @@ from firstseen.detection.local import UsualLoad
 from firstseen.errors import InputError
 from firstseen.incidents.incident import Incident
 from firstseen.outputs.incidents import print_incidents
-from firstseen.outputs.teaching import cohort_words
 from firstseen.outputs.terminal import counted, make_table, note, out, paragraph, printable, say
+from firstseen.workspace.vector_words import vector_words
 
 SHOWN_LOADS = 10
 
@@ -87,7 +87,7 @@ def _print_loads(loads: list[UsualLoad]) -> None:
     table = make_table("Target", "Traffic", "Packets/s", "Flows/s", right=("Packets/s", "Flows/s"))
     for it in loads[:SHOWN_LOADS]:
         table.add_row(
-            it.target, cohort_words(it), f"{it.packets_per_second:,.1f}", f"{it.flows_per_second:,.1f}"
+            it.target, vector_words(it), f"{it.packets_per_second:,.1f}", f"{it.flows_per_second:,.1f}"
         )
     if loads:
         say()

@@ -151,29 +151,28 @@ class Examination:
         wide = window["scope"] != Scope.ADDRESS
         return bool(wide and refusals and self._senders_per(1) <= thresholds.FEW_TARGETS + 0.5)
 
+    def _working_series(self) -> np.ndarray:
+        """The service's series in other states that had traffic in the last two minutes."""
+        window, series = self._window, self._past.series
+        return series[(series["state"] != window["state"]) & (series["learned"] > window["second"] - 120)]
+
     def usual_flows_if_outage(self) -> float:
         """If this many failed flows could be the service's own clients retrying, how many it had. Else 0."""
-        window, series = self._window, self._past.series
+        window = self._window
         was_served = self._past.by_port or window["port"] == ANY_PORT or window["state"] == State.HALF_OPEN
         if window["state"] not in _UNREACHED or window["port"] >= SOURCE_PORT or not was_served:
             return 0
         if window["state"] == State.HALF_OPEN and window["bytes"] < _SMALLEST_CLIENT_SYN * window["packets"]:
             return 0
-        working = series[
-            (series["state"] != window["state"]) & (series["learned"] > self._window["second"] - 120)
-        ]
-        flows = float(working["recent_flows"].sum())
+        flows = float(self._working_series()["recent_flows"].sum())
         return flows if window["flows"] <= thresholds.SURGE * flows else 0
 
     def service_has_failed(self) -> bool:
-        timeline, series = self._timeline, self._past.series
+        timeline = self._timeline
         others = timeline.of_same_service(self._at, self._past.by_port)
         others = timeline.rows[others[others != self._at]]
         now = timeline.windows.cells.cells["packets"][timeline.windows.ends[others] - 1].sum()
-        working = series[
-            (series["state"] != self._window["state"]) & (series["learned"] > self._window["second"] - 120)
-        ]
-        before = working["recent_packets"].sum()
+        before = self._working_series()["recent_packets"].sum()
         # A thin sample has empty seconds by chance.
         telling = before >= 3 * timeline.windows.cells.cells["sampling"][timeline.windows.ends[self._row] - 1]
         return bool(telling and now < thresholds.OUTAGE_ANSWERED_SHARE * before)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from rich.text import Text
 
-from firstseen.detection.local import Exemption, UsualLoad
 from firstseen.incidents.incident import to_datetime
 from firstseen.outputs.terminal import counted, make_table, out, paragraph, print_facts, printable, say
 from firstseen.outputs.wording import clock, scaled, sentence, some_of
@@ -81,10 +80,6 @@ def print_version(version: Version, recipe: str, false_alarms: float) -> None:
     if version.check:
         say()
         print_check(version.check["before"], version.check["after"])
-
-
-def cohort_words(it: Exemption | UsualLoad) -> str:
-    return vector_words(it)
 
 
 def print_exceptions(exceptions: Sequence[StoredException]) -> None:
