@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import time
 from contextlib import contextmanager
 from functools import partial, partialmethod
 from pathlib import Path
@@ -54,6 +55,20 @@ def test_the_command_prints_what_one_process_prints(cluster, archive, capsys):
     assert run([*words, "--cluster", cluster.address]) == 0
     assert capsys.readouterr() == alone
     assert '"inbound"' in alone.out
+
+
+def test_a_result_that_is_slow_to_send_is_sent_once(cluster, monkeypatch):
+    class SlowToSend:
+        sendings = 0
+
+        def __reduce__(self):
+            self.sendings += 1
+            time.sleep(0.3)
+            return int, (self.sendings,)
+
+    monkeypatch.setattr(connection, "_POLL_SECONDS", 0.05)
+    with connection.connect(cluster.address) as remote:
+        assert remote.result(remote.submit(lambda: SlowToSend())) == 1
 
 
 @contextmanager

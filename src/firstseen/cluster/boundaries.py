@@ -35,9 +35,12 @@ def digest_cohorts(
     }
     counts = [name for name in COUNTS if with_context or not name.startswith(("target_", "sensor_"))]
     keys, firsts = np.unique(recent.cells["key"], return_index=True)
-    for key, cells in zip(keys.tolist(), np.split(recent.cells, firsts)[1:], strict=True):
-        records = (cells[["second", *counts]], recent.samples.take(sample_indexes(cells)))
-        digests[key] = hashlib.sha256(b"".join(repack_fields(part).tobytes() for part in records)).digest()
+    first_samples = (np.cumsum(recent.cells["sample_size"]) - recent.cells["sample_size"])[firsts]
+    # Repacking drops the padding between fields, whose bytes are arbitrary.
+    cells = np.split(repack_fields(recent.cells[["second", *counts]]), firsts)[1:]
+    samples = np.split(repack_fields(recent.samples.take(sample_indexes(recent.cells))), first_samples)[1:]
+    for key, own_cells, own_samples in zip(keys.tolist(), cells, samples, strict=True):
+        digests[key] = hashlib.sha256(own_cells.tobytes() + own_samples.tobytes()).digest()
     return digests
 
 

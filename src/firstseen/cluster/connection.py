@@ -25,6 +25,7 @@ FIRST_WORKER_SECONDS = 5
 NO_WORKERS_SECONDS = 60
 """How long work in progress waits for a worker, once all have gone."""
 _POLL_SECONDS = 2
+_TRANSFER_SECONDS = 900
 _VERSION_NAME = "firstseen:__version__"
 _VERSION: str = pkgutil.resolve_name(_VERSION_NAME)
 
@@ -67,7 +68,9 @@ class DaskCluster:
         had_workers_at = time.monotonic()
         while True:
             with suppress(TimeoutError):
-                return future.result(_POLL_SECONDS)
+                # This only waits for the task. A timeout in `result` would start a large transfer over again.
+                future.exception(_POLL_SECONDS)
+                return future.result(_TRANSFER_SECONDS)
             if self._client.nthreads():
                 had_workers_at = time.monotonic()
             elif time.monotonic() - had_workers_at > NO_WORKERS_SECONDS:
