@@ -13,6 +13,7 @@ from firstseen.openset.encoding import Encoded
 RARE_CODE = 1e6
 """Codes count from the commonest value, so a rare or never-seen one goes last."""
 BLOCK_ROWS = 128
+STEPS_PER_ROUND = 4
 
 
 def tree_columns(encoded: Encoded) -> np.ndarray:
@@ -84,23 +85,28 @@ def _walk(
 ) -> None:
     # The rows of a block take one step at a time. Their loads then overlap, and no branch depends on data.
     # Unsigned indexes spare the test for a negative one.
-    walking, index = np.empty(BLOCK_ROWS, np.uint32), np.uint32
-    for tree in range(len(roots)):
-        places = found[tree]
-        places[:] = roots[tree]
-        for start in range(0, len(places) if roots[tree] >= 0 else 0, BLOCK_ROWS):
-            count = min(BLOCK_ROWS, len(places) - start)
+    walking, places, index = np.empty(BLOCK_ROWS, np.uint32), np.empty(BLOCK_ROWS, np.int32), np.uint32
+    for tree, root in enumerate(roots):
+        leaves = found[tree]
+        if root < 0:
+            leaves[:] = ~root
+            continue
+        for start in range(0, len(leaves), BLOCK_ROWS):
+            count = min(BLOCK_ROWS, len(leaves) - start)
             for turn in range(count):
-                walking[turn] = start + turn
+                walking[turn], places[turn] = start + turn, root
             while count:
+                for _ in range(STEPS_PER_ROUND):
+                    for turn in range(count):
+                        place = places[turn]
+                        fork = max(place, 0) * 4
+                        value = cells[index(walking[turn] * width + forks[index(fork + 2)])]
+                        child = forks[index(fork + (value > floats[index(fork + 3)]))]
+                        places[turn] = child if place >= 0 else place
+                # The rows that have reached a leaf leave the block.
                 kept = 0
                 for turn in range(count):
-                    row = walking[turn]
-                    fork = places[row] * 4
-                    above = cells[index(row * width + forks[index(fork + 2)])] > floats[index(fork + 3)]
-                    child = forks[index(fork + above)]
-                    places[row], walking[index(kept)] = child, row
-                    kept += child >= 0
+                    row, place = walking[turn], places[turn]
+                    leaves[row], walking[index(kept)], places[index(kept)] = ~place, row, place
+                    kept += place >= 0
                 count = kept
-        for place in range(len(places)):
-            places[place] = ~places[place]
