@@ -93,6 +93,24 @@ def test_sampled_connections_are_a_flood_if_they_repeat_one_request(request_size
     assert all(it.packets == pytest.approx(100 * len(surge), rel=0.15) for it in incidents)
 
 
+@pytest.mark.parametrize(("usual_request_size", "raised"), [((130, 900), True), (52, False)])
+def test_sampled_connections_are_a_flood_if_they_stop_sending_requests(usual_request_size, raised):
+    usual, surge = (
+        sampled_connections(10, 120, usual_request_size),
+        sampled_connections(150, 15, 52, start=100),
+    )
+    incidents = without_model(usual, surge, sampling=100)
+    assert len(incidents) == raised
+    assert all("send no request" in " ".join(it.reasons) for it in incidents)
+
+
+@pytest.mark.parametrize("scene", ["empty-connections/sampled/1", "tls-handshakes/log/1"])
+def test_a_flood_of_whole_connections_is_one_incident_with_all_its_packets(scene):
+    made = make_scene(scene, TUNING_SEED)
+    [incident] = run(traffic.pipeline(), views.batches(made.packets, made.view))
+    assert incident.packets == pytest.approx(made.view.one_in * len(made.flood), rel=0.1)
+
+
 @pytest.mark.parametrize("scene", ["reconnection/one-way/0", "reconnection/sampled/1", "refusals/two-way/2"])
 def test_clients_that_all_retry_or_reconnect_raise_nothing(scene):
     made = make_scene(scene, TUNING_SEED)

@@ -12,7 +12,7 @@ from firstseen.cohorts.schema import OPEN_FLOWS, PACKETS
 from firstseen.cohorts.scopes import Scope, prefix_keys
 from firstseen.detection import outages, prefixes, thresholds, wanted
 from firstseen.detection.examination import SensorWindows, Traffic
-from firstseen.detection.findings import Findings, Reason, Standing
+from firstseen.detection.findings import SAMPLED_CONNECTIONS, Findings, Reason, Standing
 from firstseen.detection.surges import explain_surge
 from firstseen.detection.tracks import Answer, Track, Tracks
 
@@ -20,7 +20,7 @@ _SIGNS = (
     "covered_by", "malformed", "model_alerts", "decisive", "calm", "calm_before", "surge", "over_baseline",
     "over_ceiling", "evidence", "newest_observed",
 )  # fmt: skip
-_ONLY_NOVEL = (Reason.SIGNATURE, Reason.SAME_REQUEST)
+_ONLY_NOVEL = (Reason.SIGNATURE, *SAMPLED_CONNECTIONS)
 """The reasons for which nothing speaks against traffic but that it is new."""
 
 

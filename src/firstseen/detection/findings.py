@@ -38,6 +38,7 @@ class Reason(IntEnum):
     AT_ANOTHER_SENSOR = auto()
     CONTINUING = auto()
     SAME_REQUEST = auto()
+    NO_REQUESTS = auto()
 
     @cached_property
     def alerts(self) -> bool:
@@ -67,6 +68,7 @@ SENTENCES = {
     Reason.AT_ANOTHER_SENSOR: "another sensor sees an attack of this kind at the same target",
     Reason.CONTINUING: "an attack on this cohort goes on",
     Reason.SAME_REQUEST: "it surged, and its requests have one size, which the usual ones do not",
+    Reason.NO_REQUESTS: "it surged, and its connections send no request, which the usual ones do",
 }
 """Each reason as `explain` words it."""
 
@@ -76,11 +78,15 @@ DECIDERS = {
     Reason.SIGNATURE: "history",
     Reason.FEWER_ANSWERS: "history",
     Reason.SAME_REQUEST: "history",
+    Reason.NO_REQUESTS: "history",
     Reason.OVER_BASELINE: "history",
     Reason.CEILING: "ceiling",
     Reason.NETWORK_CEILING: "ceiling",
 }
 """The reasons that can raise an attack, and the `decided_by` of its incident."""
+
+SAMPLED_CONNECTIONS = (Reason.SAME_REQUEST, Reason.NO_REQUESTS)
+"""The reasons for a flood of whole connections, which a sample shows as SYNs and ACKs in different states."""
 
 
 class Standing(IntEnum):

@@ -17,7 +17,7 @@ from firstseen.cohorts.scopes import Scope, prefix_keys
 from firstseen.cohorts.windows import Windows
 from firstseen.detection.deciding import Decider
 from firstseen.detection.examination import SensorWindows
-from firstseen.detection.findings import Findings, Reason, Standing, no_findings
+from firstseen.detection.findings import SAMPLED_CONNECTIONS, Findings, Reason, Standing, no_findings
 from firstseen.detection.limits import Limits
 from firstseen.detection.local import LocalKnowledge
 from firstseen.detection.screening import CalmVerdicts, is_surge, is_usual, screen
@@ -171,7 +171,7 @@ class Policy:
         if len(rows):
             names, findings.nearest[rows] = name_attacks(findings.windows, rows, self.detector)
             # A sample breaks whole connections into SYNs and ACKs, which the model would name as floods.
-            names[findings.causes[rows] == Reason.SAME_REQUEST] = UNKNOWN
+            names[np.isin(findings.causes[rows], SAMPLED_CONNECTIONS)] = UNKNOWN
             findings.names[rows] = names
             findings.votes[rows] = np.where(names == UNKNOWN, _VOTE_FOR_UNKNOWN, _VOTE_FOR_LIKELIEST_KIND)
 

@@ -19,6 +19,8 @@ MAX_REQUEST_SIZE = 900
 """In IP bytes. Larger packets carry bulk data."""
 MIN_EQUAL_REQUESTS = 8
 """So many sampled requests of a crowd are not all of one size by chance."""
+MIN_EXPECTED_REQUESTS, MAX_REQUESTS_PER_CONNECTION = 16, 1 / 3
+"""A sample that should hold so many requests hardly ever holds under a third of them by chance."""
 _SAMPLE_FLOWS_FOR_REQUESTS = 96
 """Only about a fifth of a connection's packets are requests, so more flows are read to find enough."""
 
@@ -74,8 +76,8 @@ def _compare_with_past(traffic: Traffic, past: Sample) -> tuple[Reason, Signatur
         return Reason.CROWD, {}
     if _answers_have_halved(excess, past) and traffic.replies_visible:
         return Reason.FEWER_ANSWERS, {}
-    if _repeats_one_request(traffic, past):
-        return Reason.SAME_REQUEST, {}
+    if traffic.protocol == TCP and traffic.is_sampled:
+        return _explain_sampled_connections(traffic, past), {}
     return Reason.CROWD, {}
 
 
@@ -213,19 +215,30 @@ def _are_a_few_clients_flooding(traffic: Traffic) -> bool:
     return traffic.mostly(too_fast & _requests(traffic))
 
 
-def _repeats_one_request(traffic: Traffic, past: Sample) -> bool:
-    """Whether a sampled surge of whole TCP connections sends one request over and over.
+def _explain_sampled_connections(traffic: Traffic, past: Sample) -> Reason:
+    """Tells a sampled flood of whole TCP connections from a crowd.
 
     A sample shows such connections as lone packets. Most are handshakes and acknowledgements, which look
-    like anyone's, so no signature holds most of the surge. Only the requests can tell it from a crowd.
+    like anyone's, so no signature holds most of the surge. Only the requests can differ.
     """
-    if traffic.protocol != TCP or not traffic.is_sampled:
-        return False
     parts = [part for part in traffic.in_every_state() if part.excess() > 0]
     if not parts:
-        return False
-    flows, _ = max(parts, key=Traffic.excess).newest_flows(False, _SAMPLE_FLOWS_FOR_REQUESTS)
+        return Reason.CROWD
+    largest = max(parts, key=Traffic.excess)
+    flows, _ = largest.newest_flows(False, _SAMPLE_FLOWS_FOR_REQUESTS)
     sizes = traits_of(flows)[flows["marks"] & NO_SIZES == 0, trait.PACKET_SIZE]
+    if _repeat_one_request(sizes, past):
+        return Reason.SAME_REQUEST
+    new_connections = sum(part.excess() for part in parts if part.state == State.HALF_OPEN)
+    if largest.state == State.STRAY_ACK and _lack_requests(
+        sizes, new_connections / largest.load[PACKETS], past
+    ):
+        return Reason.NO_REQUESTS
+    return Reason.CROWD
+
+
+def _repeat_one_request(sizes: np.ndarray, past: Sample) -> bool:
+    """Whether most requests among these packets have one size, which few had in the past."""
     counts = np.bincount(sizes[_is_request_sized(sizes)], minlength=1)
     if counts.max() < max(MIN_EQUAL_REQUESTS, MOSTLY * counts.sum()):
         return False
@@ -233,3 +246,13 @@ def _repeats_one_request(traffic: Traffic, past: Sample) -> bool:
     of_that_size, of_any_size = (past_sizes == counts.argmax()).sum(), _is_request_sized(past_sizes).sum()
     _, most_of_past = thresholds.SIGNATURE_SHARES[-1]
     return bool(of_that_size <= most_of_past * of_any_size)
+
+
+def _lack_requests(sizes: np.ndarray, connections_per_packet: float, past: Sample) -> bool:
+    """Whether far fewer of these packets carry data than connections were opened, unlike in the past."""
+    expected = connections_per_packet * len(sizes)
+    with_data = np.count_nonzero(sizes > wanted.MAX_ACKNOWLEDGEMENT_SIZE)
+    if expected < MIN_EXPECTED_REQUESTS or with_data >= MAX_REQUESTS_PER_CONNECTION * expected:
+        return False
+    had_data = past.traits[:, trait.PACKET_SIZE] > wanted.MAX_ACKNOWLEDGEMENT_SIZE
+    return bool(past.shares @ had_data > past.shares @ (past.traits[:, trait.STATE] == State.HALF_OPEN))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstseen.flows.schema import SYN
+from firstseen.flows.schema import RST, SYN
 from firstseen.history import traits as trait
 from firstseen.history.traits import TRAITS, traits_of
 
@@ -58,8 +58,9 @@ def _terms(surge: Sample) -> Iterator[tuple[str, list[float]]]:
         yield TRAITS[column], [_commonest(surge, column)[0][0]] * 2
     yield "state", [_commonest(surge, trait.STATE)[0][0]]
     # A SYN is no signature: a crowd's connections all have one, and a past of long connections has few.
+    # That their clients also reset them can be one.
     flags = _commonest(surge, trait.FLAGS)[0][0]
-    if not flags & SYN:
+    if flags & RST or not flags & SYN:
         yield "flags", [flags] * 2
     senders, shares = _commonest(surge, trait.SENDER)
     # In a small sample a few senders always seem to hold most, so each must be seen more than once.

@@ -9,7 +9,7 @@ from firstseen.cohorts.schema import SOURCE_PORT
 from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.services import is_icmp_error
 from firstseen.cohorts.sketches import describe
-from firstseen.detection.findings import DECIDERS
+from firstseen.detection.findings import DECIDERS, SAMPLED_CONNECTIONS
 from firstseen.detection.states import CONNECTION_ATTACKS
 from firstseen.detection.thresholds import QUIET_SECONDS
 from firstseen.flows.state import State
@@ -139,8 +139,12 @@ def _is_side_effect(episode: Episode, main: Episode) -> bool:
         )
     if is_icmp_error(episode.protocol, episode.state, episode.port):  # From reflectors that have been shut.
         return main.port >= SOURCE_PORT and episode.packets < main.packets
+    if (episode.protocol, episode.port) != (main.protocol, main.port):
+        return False
+    if episode.cause in SAMPLED_CONNECTIONS and main.state == State.STRAY_ACK:
+        return True  # These are the handshakes of the connections whose other packets have been named.
     # A server under a flood of connections leaves some half open, and answers others late.
-    if not is_of_connections or (episode.protocol, episode.port) != (main.protocol, main.port):
+    if not is_of_connections:
         return False
     return _has_senders_of(episode, main) and episode.flows <= _MAX_FLOWS_PER_CONNECTION * main.flows
 

@@ -132,6 +132,8 @@ def _decision(found: Group, network: NamedNetwork | None) -> Iterator[str]:
         yield "it looks like the usual users, but the share of flows that are answered has halved"
     if episode.cause == Reason.SAME_REQUEST:
         yield "most of its requests have one size, which was rare at this target before"
+    if episode.cause == Reason.NO_REQUESTS:
+        yield "most of its connections send no request, which was rare at this target before"
     if episode.cause == Reason.CEILING:
         yield "over the ceiling of 1 Gbit/s or 100,000 packets/s for traffic that the target did not ask for"
     if episode.cause == Reason.NETWORK_CEILING and network:
