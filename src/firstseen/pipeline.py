@@ -27,8 +27,10 @@ from firstseen.rows import BENIGN, UNKNOWN
 
 
 class Pipeline:
-    """The one path of a scan, a watch and a cluster. Methods that take traffic return the incidents they
-    closed."""
+    """The one path of a scan, a watch and a cluster.
+
+    Methods that take traffic return the incidents that they closed.
+    """
 
     def __init__(
         self,

@@ -6,6 +6,7 @@ import pytest
 
 from firstseen.flows.copies import PAIRS_TO_BELIEVE
 from firstseen.flows.schema import join_records
+from firstseen.sources.captures.frames import read_frames
 from firstseen.sources.captures.reader import COPIES, CaptureReader
 from firstseen.sources.reading import Reading
 from firstseen.sources.streams import open_stream
@@ -82,5 +83,6 @@ def test_sampling_under_overload_still_counts_a_mirrored_packet_once(tmp_path):
     reader = CaptureReader(Reading(), "mirror")
     reader.keep_one_in = 8
     with open_stream(path) as stream:
-        flows = join_records([batch.flows for batch in (*reader.read(stream), *reader.finish())])
+        fed = [batch for block in read_frames(stream, Reading()) for batch in reader.feed(*block, "mirror")]
+    flows = join_records([batch.flows for batch in (*fed, *reader.finish())])
     assert np.sum(flows["src_packets"] * flows["sampling"]) == pytest.approx(COUNT, rel=0.2)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from firstseen.cohorts.numbering import ABSENT, Numbering, look_up, new_numbering, number
 from firstseen.cohorts.schema import CELL, as_numbers, column_of
 from firstseen.cohorts.scopes import cut_to_scope
 from firstseen.compiled import inlined, int64, kernel
 from firstseen.flows.hashing import address_hash
+from firstseen.flows.numbering import ABSENT, Numbering, look_up, new_numbering, number_rows
 from firstseen.flows.schema import ANSWERED, CARRIER, DST_DATA, FIRST, OPENED, SECOND, SRC_DATA
 
 _FIELDS = (
@@ -62,7 +62,7 @@ def add_target_context(
 ) -> None:
     # Most look-ups miss. In a table that is mostly empty, a miss is a single predictable test.
     places = new_numbering(max(len(cells), min(8 * len(cells), 16_384), 256))
-    rows, firsts = number(place_keys, places)
+    rows, firsts = number_rows(place_keys, numbering=places)
     totals = np.zeros((len(firsts), len(_FIELDS)))
     _add_up(flows, pieces, scope, places, totals)
     as_numbers(cells)[:, _COLUMNS] = totals.take(rows, 0)
@@ -84,7 +84,7 @@ def add_sensor_context(parts: list[np.ndarray], flows: np.ndarray, pieces: np.nd
         return
     keys = np.concatenate([cells["second"] << 16 | cells["sensor"] for cells in parts])
     moments = new_numbering(len(keys))
-    rows, firsts = number(keys, moments)
+    rows, firsts = number_rows(keys, numbering=moments)
     counts = np.zeros(len(firsts))
     _count_answered(flows, pieces, moments, counts)
     first = 0

@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.cohorts.context import place_key
-from firstseen.cohorts.numbering import (
+from firstseen.cohorts.scopes import Scope
+from firstseen.compiled import inlined, int64, kernel
+from firstseen.flows.numbering import (
     ABSENT,
     Numbering,
     look_up,
     look_up_or_add,
     new_numbering,
-    number,
+    number_rows,
     prefetch_slot,
 )
-from firstseen.cohorts.scopes import Scope
-from firstseen.compiled import inlined, int64, kernel
 from firstseen.flows.state import IS_MALFORMED, State
 
 # A group's size is its flows plus their observed packets. A second of a backbone has so many small groups
@@ -249,7 +249,7 @@ def select(of_scope: Groups) -> KeptGroups:
     large_count, several_sensors = _classify(groups, scope, classes)
     if several_sensors and large_count:
         _promote_across_sensors(groups, scope, new_numbering(max(large_count, 4096)), classes)
-    seconds, firsts = number(groups["second"])
+    seconds, firsts = number_rows(groups["second"])
     kept = _keep_if_few(groups, classes, seconds, np.zeros((len(firsts), _NOT_SPREAD + 1), np.int32))
     crowded_out = _beyond_limit(groups, kept, seconds)
     kept[crowded_out] = False

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from firstseen.cohorts.numbering import stable_order
 from firstseen.cohorts.schema import CELL, HEAVY_FLOWS, WINDOW_SECONDS, Cells
 from firstseen.cohorts.sketches import REGISTERS
-from firstseen.cohorts.windows import sample_indexes, select_cells
+from firstseen.cohorts.windows import compact, select_cells
+from firstseen.flows.numbering import stable_order
 from firstseen.flows.schema import FLOW, join_records
 
 _MAX_SPARE_BYTES = 1 << 27
@@ -15,8 +15,7 @@ class _Buffer:
     """An array that is only appended to, so that a view of its filled rows never changes."""
 
     def __init__(self, source: np.ndarray, rows: np.ndarray, wanted: int) -> None:
-        """Starts with these rows of `source`. It has room for `wanted` more, and for a few more such
-        steps."""
+        """Starts with these rows of `source`, and with room to add `wanted` rows several times."""
         row_shape = source.shape[1:]
         spare = min(WINDOW_SECONDS * wanted, _MAX_SPARE_BYTES // (source.itemsize * int(np.prod(row_shape))))
         self._array = np.empty((len(rows) + wanted + spare, *row_shape), source.dtype)
@@ -91,10 +90,7 @@ class RecentCells:
     def _move_in(self, source: Cells, new_samples: int, new_sketches: int) -> None:
         """Copies what the cells point to into new buffers."""
         self.cells = join_records([source.cells], CELL)
-        sizes, has_sketch = self.cells["sample_size"], self.cells["sketch"] >= 0
-        sketch_rows = self.cells["sketch"][has_sketch]
-        self._samples = _Buffer(source.samples, sample_indexes(self.cells), new_samples)
+        sample_rows, sketch_rows = compact(self.cells)
+        self._samples = _Buffer(source.samples, sample_rows, new_samples)
         self._sketches = _Buffer(source.sketches, sketch_rows, new_sketches)
         self._heavy = _Buffer(source.heavy, sketch_rows, new_sketches)
-        self.cells["sample_at"] = np.cumsum(sizes) - sizes
-        self.cells["sketch"][has_sketch] = np.arange(len(sketch_rows))

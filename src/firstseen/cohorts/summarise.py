@@ -10,10 +10,10 @@ from firstseen.cohorts.cells import fill_cells, gather_members, identify_cells
 from firstseen.cohorts.context import add_sensor_context, add_target_context
 from firstseen.cohorts.groups import THIN_SAMPLING, Groups, group_at_all_scopes, select
 from firstseen.cohorts.networks import NO_NETWORK, NetworkMap
-from firstseen.cohorts.numbering import number
 from firstseen.cohorts.ports import MIN_SENDERS, split_by_port
 from firstseen.cohorts.schema import ANY_PORT, CELL, Cells
 from firstseen.cohorts.scopes import Scope
+from firstseen.flows.numbering import number_rows, rows_by_number
 from firstseen.flows.state import State
 
 _PIECES_AT_ONCE = 1 << 15
@@ -57,7 +57,7 @@ def _cells_over_ceilings(
     """
     records = pieces["record"]
     cohort_keys = (owners.astype(np.int64) - NO_NETWORK) << 16 | flows["sensor"][records]
-    groups, firsts = number(cohort_keys << 28 ^ pieces["second"])
+    groups, firsts = number_rows(cohort_keys << 28 ^ pieces["second"])
     scale = pieces["share"] * flows["sampling"][records]
     packets = np.bincount(groups, scale * flows["src_packets"][records])
     bits = 8 * np.bincount(groups, scale * flows["src_bytes"][records])
@@ -81,9 +81,8 @@ def split_by_time(pieces: np.ndarray) -> list[np.ndarray]:
     seconds = pieces["second"] - pieces["second"].min()
     if not seconds.any():
         return [pieces]
-    numbers = (seconds * (count / (seconds.max() + 1))).astype(np.uint8)
-    ordered = pieces.take(np.argsort(numbers, kind="stable"))
-    return [part for part in np.split(ordered, np.cumsum(np.bincount(numbers))) if len(part)]
+    stretches = (seconds * (count / (seconds.max() + 1))).astype(np.int64)
+    return [pieces.take(rows) for rows in rows_by_number(stretches) if len(rows)]
 
 
 def summarise(

@@ -203,11 +203,18 @@ def sample_indexes(cells: np.ndarray) -> np.ndarray:
     return np.repeat(cells["sample_at"] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
+def compact(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Renumbers the cells' samples and sketches to lie side by side. Returns the rows where they were."""
+    has_sketch = cells["sketch"] >= 0
+    sample_rows, sketch_rows = sample_indexes(cells), cells["sketch"][has_sketch]
+    cells["sample_at"] = np.cumsum(cells["sample_size"]) - cells["sample_size"]
+    cells["sketch"][has_sketch] = np.arange(len(sketch_rows))
+    return sample_rows, sketch_rows
+
+
 def select_cells(source: Cells, indexes: np.ndarray) -> Cells:
     """A copy of some cells, with only their own samples and sketches."""
     cells = source.cells.take(indexes)
-    samples, has_sketch = source.samples.take(sample_indexes(cells)), cells["sketch"] >= 0
-    sketch_rows = cells["sketch"][has_sketch]
-    cells["sample_at"] = np.cumsum(cells["sample_size"]) - cells["sample_size"]
-    cells["sketch"][has_sketch] = np.arange(len(sketch_rows))
-    return Cells(cells, samples, source.sketches.take(sketch_rows, 0), source.heavy.take(sketch_rows, 0))
+    sample_rows, sketch_rows = compact(cells)
+    sketches, heavy = source.sketches.take(sketch_rows, 0), source.heavy.take(sketch_rows, 0)
+    return Cells(cells, source.samples.take(sample_rows), sketches, heavy)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from firstseen.cohorts.networks import NetworkMap
-from firstseen.cohorts.numbering import stable_order
 from firstseen.cohorts.schema import ANY_PORT, PACKETS
 from firstseen.cohorts.scopes import Scope, prefix_keys
 from firstseen.cohorts.windows import Windows
@@ -24,6 +23,7 @@ from firstseen.detection.screening import CalmVerdicts, is_surge, is_usual, scre
 from firstseen.detection.thresholds import CEILING_BPS, CEILING_PPS
 from firstseen.detection.tracks import Tracks
 from firstseen.detection.verdicts import VERDICT, VerdictCache, is_for_model, judge, name_attacks, names_of
+from firstseen.flows.numbering import stable_order
 from firstseen.flows.state import MALFORMED, State
 from firstseen.history.history import History
 from firstseen.history.sensor import EntryPasts, SensorHistory, to_entries

@@ -148,8 +148,7 @@ def _gre_payload(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
 
 @inlined
 def _tzsp_payload(data: np.ndarray, at: int, end: int) -> int:
-    """Reads version 1 with an Ethernet frame. The frame follows some tags: 0 is padding, and 1 is the
-    last."""
+    """Reads version 1 with an Ethernet frame, which follows some tags. Tag 0 pads, and tag 1 is the last."""
     if u32(data, at) & 0xFFFEFFFF != 0x01000001:
         return NOT_IP
     at += 4

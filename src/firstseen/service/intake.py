@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from firstseen.detection.thresholds import QUIET_SECONDS
+from firstseen.flows.numbering import rows_by_number
 from firstseen.flows.schema import SECOND, FlowBatch
 from firstseen.incidents.incident import Incident
 from firstseen.pipeline import Pipeline
@@ -15,7 +16,6 @@ from firstseen.service.attacks.sensor_view import SensorKey
 from firstseen.service.clocks import PACKETS, RECORDS, Jump, SensorClock
 from firstseen.service.lanes import FileLane, Lane, MakePipeline, PacketLane, RecordLane
 from firstseen.service.live.source import NO_FLOWS, Delivery, Source
-from firstseen.sources.exports.grouping import rows_by_number
 
 FEW_LANES, MAX_LANES = 8, 64
 """Each step of a lane has a fixed cost. So once there are FEW_LANES, the further sensors of a source share a

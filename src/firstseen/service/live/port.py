@@ -15,12 +15,12 @@ from firstseen.app.settings import Settings, host_and_port
 from firstseen.errors import InputError
 from firstseen.files import replacing
 from firstseen.flows.addresses import to_address, to_halves
+from firstseen.flows.numbering import number_rows
 from firstseen.flows.schema import NO_PACKETS, SECOND, FlowBatch
 from firstseen.service.live.receiver import Received, Receiver
 from firstseen.service.live.source import Inlet, Source
 from firstseen.sources.exports.collector import Collector, warm_up
 from firstseen.sources.exports.datagrams import Datagrams, format_name
-from firstseen.sources.exports.grouping import distinct
 from firstseen.sources.reading import MAX_SENSORS, Reading
 from firstseen.sources.records.details import select
 from firstseen.sources.records.limits import MAX_PACKETS
@@ -138,7 +138,7 @@ class PortSource(Source):
 
     def _from_listed_exporters(self, block: Datagrams) -> Datagrams:
         data, entries = block
-        firsts, senders = distinct(entries["exporter_high"], entries["exporter_low"])
+        senders, firsts = number_rows(entries["exporter_high"], entries["exporter_low"])
         listed = np.zeros(len(firsts), bool)
         for number, (_, offset, size, high, low, _) in enumerate(entries.take(firsts).tolist()):
             listed[number] = self._is_listed(high, low)

@@ -8,9 +8,8 @@ from firstseen.flows import decode
 from firstseen.flows.copies import drop_copies, new_recent_packets
 from firstseen.flows.meter import Meter
 from firstseen.flows.schema import SECOND, FlowBatch
-from firstseen.sources.captures.frames import MAX_FRAMES, read_frames
+from firstseen.sources.captures.frames import MAX_FRAMES
 from firstseen.sources.reading import Reading
-from firstseen.sources.streams import Stream
 
 WHOLE_FLOW_PERIOD = 600 * SECOND
 """A flow shorter than half of this comes as one record."""
@@ -28,10 +27,6 @@ class CaptureReader:
         self._packets = np.empty(2 * MAX_FRAMES + 1, decode.PACKET)
         self._recent_packets = new_recent_packets()
         self._random = np.random.default_rng(0)
-
-    def read(self, stream: Stream) -> Iterator[FlowBatch]:
-        for data, frames in read_frames(stream, self._reading):
-            yield from self.feed(data, frames, stream.name)
 
     def feed(self, data: np.ndarray, frames: np.ndarray, name: str) -> Iterator[FlowBatch]:
         self._reading.packets += len(frames)

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from firstseen.flows.decode import PACKET
+from firstseen.flows.numbering import number_rows
 from firstseen.sources.exports import sflow
 from firstseen.sources.exports.datagrams import MALFORMED, Datagrams, SensorNumbers, address_text
-from firstseen.sources.exports.grouping import distinct
 from firstseen.sources.exports.lru import LruDict
 from firstseen.sources.exports.rates import effective_rates
 from firstseen.sources.exports.samples import SampleMeters, decode_frames
@@ -41,7 +41,7 @@ class SflowDecoder:
         headers = self._parser.headers.filled
         if not len(headers):
             return Counter()
-        firsts, streams = distinct(headers["agent_high"], headers["agent_low"], headers["sub_agent"])
+        streams, firsts = number_rows(headers["agent_high"], headers["agent_low"], headers["sub_agent"])
         sequences, sensors = [], []
         for (high, low, sub_agent, _), count in zip(
             headers.take(firsts).tolist(), np.bincount(streams).tolist(), strict=True
@@ -59,7 +59,7 @@ class SflowDecoder:
         """`streams` has an entry for each header, and the other two for each stream."""
         samples, details = self._parser.samples.filled, self._parser.details.filled
         stream_of_sample = streams[samples["header"]]
-        firsts, groups = distinct(stream_of_sample << 32 | samples["rate"])
+        groups, firsts = number_rows(stream_of_sample << 32 | samples["rate"])
         sensors, sub_agents = sensors[stream_of_sample[firsts]], sub_agents[stream_of_sample[firsts]]
         admitted, rates = sensors >= 0, np.ones(len(firsts), np.int64)
         stated = samples["rate"][firsts[admitted]]

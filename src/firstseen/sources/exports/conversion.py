@@ -4,12 +4,12 @@ import numpy as np
 
 from firstseen.flows.decode import FRAME, PACKET
 from firstseen.flows.links import LINK_ETHERNET, LINK_RAW
+from firstseen.flows.numbering import number_rows
 from firstseen.flows.schema import CARRIER, ENDPOINTS
 from firstseen.sources.captures.pcap import MAX_FRAME_BYTES
 from firstseen.sources.exports import elements, rates
 from firstseen.sources.exports.datagrams import SensorNumbers
 from firstseen.sources.exports.flow_records import PADDING_BYTES, read_flows
-from firstseen.sources.exports.grouping import distinct
 from firstseen.sources.exports.messages import SET
 from firstseen.sources.exports.netflow import NO_ADDRESSES, BufferedSets
 from firstseen.sources.exports.samples import SampleMeters, decode_frames
@@ -41,7 +41,7 @@ class Converter:
         if not template.has_addresses and not template.section:
             self._reading.skip(NO_ADDRESSES, columns.count)
             return read_flows(template, rows, sets[:0])
-        firsts, session_of_set = distinct(sets["session"])
+        session_of_set, firsts = number_rows(sets["session"])
         sessions = [buffered.sessions[serial] for serial in sets["session"][firsts].tolist()]
         sensors = [self._sensors.number(session.identity.exporter) for session in sessions]
         sets["sensor"] = np.array(sensors)[session_of_set]

@@ -4,8 +4,8 @@ import numpy as np
 
 from firstseen.compiled import inlined, int64, kernel
 from firstseen.flows.hashing import mix
+from firstseen.flows.numbering import number_rows
 from firstseen.flows.schema import SECOND
-from firstseen.sources.exports.grouping import distinct
 from firstseen.sources.exports.lru import LruDict
 from firstseen.sources.records.limits import MAX_SAMPLING
 
@@ -82,7 +82,7 @@ class AgentDrops:
     ) -> None:  # fmt: skip
         """The first three arrays have an entry for each sample, and the others for each group."""
         seconds = times // SECOND
-        firsts, sum_rows = distinct(seconds * len(sensors) + groups)
+        sum_rows, firsts = number_rows(seconds * len(sensors) + groups)
         sums = np.zeros((len(firsts), 4))
         _add_up(samples, groups, sensors << 32 | sub_agents, self._sources, sum_rows, sums)
         keys = np.column_stack([sensors[groups[firsts]], rates[groups[firsts]], seconds[firsts]])
@@ -97,7 +97,7 @@ class AgentDrops:
         if sensor not in self._dropping_sensors:
             return False
         seconds = flows["start"] // SECOND
-        firsts, second_of_flow = distinct(seconds)
+        second_of_flow, firsts = number_rows(seconds)
         sums = (self._sums.get((sensor, rate, second), np.zeros(4)) for second in seconds[firsts].tolist())
         factors = np.array([_factor(*row.tolist()) for row in sums])
         if is_needed := bool((factors > 1).any()):

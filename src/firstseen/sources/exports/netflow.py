@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from firstseen.flows.numbering import number_rows, rows_by_number
 from firstseen.sources.exports import elements
 from firstseen.sources.exports.datagrams import MALFORMED, Datagrams, SensorNumbers, address_text
-from firstseen.sources.exports.grouping import distinct, rows_by_number
 from firstseen.sources.exports.messages import FIRST_DATA_SET, SESSION_FIELDS, SET, split_messages
 from firstseen.sources.exports.rates import SCOPE_ELEMENTS, rates_in_records
 from firstseen.sources.exports.sequences import count_gaps
@@ -66,7 +66,7 @@ class NetflowDecoder:
         """Returns the gaps in the sequence numbers, by exporter."""
         messages, sets, malformed = split_messages(datagrams)
         self._reading.skip(MALFORMED, malformed)
-        firsts, streams = distinct(*(messages[name] for name in SESSION_FIELDS))
+        streams, firsts = number_rows(*(messages[name] for name in SESSION_FIELDS))
         sessions, admitted = self._find_sessions(messages, firsts, streams)
         sets["session"] = np.array([session.serial for session in sessions], int)[streams[sets["message"]]]
         sets = select(sets, admitted[streams[sets["message"]]])
@@ -125,7 +125,7 @@ class NetflowDecoder:
     def _take_sets(self, block: _Block, sets: np.ndarray) -> None:
         """Takes data sets among which no template changes."""
         sets = select(sets, sets["number"] >= FIRST_DATA_SET)
-        firsts, kinds = distinct(sets["session"], sets["number"])
+        kinds, firsts = number_rows(sets["session"], sets["number"])
         pairs = sets[["session", "number"]][firsts].tolist()
         templates = [self.sessions.template(block.sessions[serial], number) for serial, number in pairs]
         is_data = np.array([template is not None and not template.is_options for template in templates], bool)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from firstseen.flows.numbering import number_rows
 from firstseen.sources.exports import elements
-from firstseen.sources.exports.grouping import distinct
 from firstseen.sources.exports.sessions import RateScope, Session, Sessions
 from firstseen.sources.exports.templates import Columns
 from firstseen.sources.reading import Reading
@@ -43,7 +43,7 @@ def rates_in_records(columns: Columns) -> np.ndarray:
 
 def rates_of_sets(known: Sessions, sessions: dict[int, Session], sets: np.ndarray) -> np.ndarray:
     """The rate in each set's header, or announced for its template or its domain. 0 if there is none."""
-    firsts, kinds = distinct(sets["session"], sets["number"])
+    kinds, firsts = number_rows(sets["session"], sets["number"])
     announced = [
         known.rate(sessions[serial], RateScope.TEMPLATE, number) or known.default_rate(sessions[serial])
         for serial, number in sets[["session", "number"]][firsts].tolist()
@@ -70,7 +70,7 @@ def rates_of_records(
         values = columns.get(*SCOPE_ELEMENTS[scope])
         if scope is RateScope.INTERFACE:
             values = np.where(details["side"] == EGRESS, details["output"], values)
-        firsts, kinds = distinct(serials, values)
+        kinds, firsts = number_rows(serials, values)
         pairs = zip(serials[firsts].tolist(), values[firsts].tolist(), strict=True)
         scoped = np.array([known.rate(sessions[serial], scope, value) for serial, value in pairs])[kinds]
         rates = np.where(scoped > 0, scoped, rates)
@@ -102,7 +102,7 @@ def effective_rates(
     reading: Reading, sensors: np.ndarray, stated: np.ndarray, highest_plausible: int
 ) -> np.ndarray:
     """The rates to use, given those that the sensors stated, which are 0 where they stated none."""
-    firsts, kinds = distinct(sensors, stated)
+    kinds, firsts = number_rows(sensors, stated)
     rates = [
         _effective_rate(reading, reading.sensors[sensor], rate, highest_plausible)
         for sensor, rate in zip(sensors[firsts].tolist(), stated[firsts].tolist(), strict=True)

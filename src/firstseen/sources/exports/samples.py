@@ -7,9 +7,9 @@ import numpy as np
 
 from firstseen.flows import decode
 from firstseen.flows.meter import Meter
+from firstseen.flows.numbering import number_rows, rows_by_number
 from firstseen.flows.schema import FlowBatch
 from firstseen.sources.exports.drops import AgentDrops
-from firstseen.sources.exports.grouping import distinct, rows_by_number
 from firstseen.sources.records.buffer import RecordBuffer
 from firstseen.sources.records.duplicates import SideFilter
 from firstseen.sources.records.limits import MAX_SAMPLING, TOO_FAST
@@ -59,7 +59,7 @@ class SampleMeters:
             )
             details, groups = details.take(rows), groups[rows]
         packets["time"] = times = details["received"].copy()
-        firsts, meter_of_group = distinct(sensors, rates)
+        meter_of_group, firsts = number_rows(sensors, rates)
         keys = list(zip(sensors[firsts].tolist(), rates[firsts].tolist(), strict=True))
         meter_numbers = meter_of_group[groups]
         duplicates = self._side_filter.find_duplicates(packets, details, sensors[groups], times)

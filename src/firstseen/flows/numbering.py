@@ -5,6 +5,7 @@ depend on the seed.
 """
 
 import secrets
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -71,10 +72,16 @@ def _number(numbering: Numbering, keys: np.ndarray, numbers: np.ndarray, firsts:
     return count
 
 
-def number(keys: np.ndarray, numbering: Numbering | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Each key's number, and the index at which each number first appears."""
-    numbers, firsts = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    count = _number(numbering or new_numbering(len(keys)), np.array(keys), numbers, firsts)
+def number_rows(*columns: np.ndarray, numbering: Numbering | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The number of each row's combination of values, and the row in which each number first appears.
+
+    Unlike `np.unique`, it does not sort. The keys of a single column stay in `numbering`, if one is given.
+    """
+    keys = np.array(columns[0], np.int64)
+    for column in columns[1:]:
+        keys = number_rows(keys)[0] << 32 | number_rows(column)[0]
+    numbers, firsts = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
+    count = _number(numbering or new_numbering(len(keys)), keys, numbers, firsts)
     return numbers, firsts[:count]
 
 
@@ -87,10 +94,18 @@ def _counting_sort(ranks: np.ndarray, next_places: np.ndarray, order: np.ndarray
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
     """The same as a stable `argsort`, but several times as fast where keys repeat."""
-    numbers, firsts = number(keys)
+    numbers, firsts = number_rows(keys)
     by_key, counts = np.argsort(keys[firsts]), np.bincount(numbers)
     first_places = np.empty(len(firsts), np.int64)
     first_places[by_key] = np.cumsum(counts[by_key]) - counts[by_key]
     order = np.empty(len(keys), np.int64)
     _counting_sort(numbers, first_places, order)
     return order
+
+
+def rows_by_number(numbers: np.ndarray) -> list[np.ndarray]:
+    """For each number from 0 to the highest, the rows that have it, in order."""
+    counts, order = np.bincount(numbers), np.empty(len(numbers), np.int64)
+    ends = np.cumsum(counts)
+    _counting_sort(numbers.astype(np.int64, copy=False), ends - counts, order)
+    return [order[begin:end] for begin, end in pairwise([0, *ends.tolist()])]
