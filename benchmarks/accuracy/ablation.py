@@ -2,8 +2,6 @@
 
 No study of `firstseen reproduce` withholds these sets of labels or uses these seeds. KDDTest+ and
 CICDDoS2019 are not read. A figure is the share of a withheld label that is found at 1% false alarms.
-
-To save time, `default` is trained once, on four fifths of the rows that its peers get, and not cross-fitted.
 """
 
 import argparse
@@ -48,9 +46,8 @@ def novelties(known, test, seed):
     recipe, run = load_recipe("default"), TrainingRun(seed)
     examples = encoded_examples(known)
     trainers = tuple(map(gate_trainer, recipe.gates))
-    fitted = CrossFitter(build_part("classifier", recipe.classifier).fit, trainers, None, folds=1).fit(
-        examples, run
-    )
+    fit_classifier = build_part("classifier", recipe.classifier).fit
+    fitted = CrossFitter(fit_classifier, trainers, None, recipe.folds).fit(examples, run)
     encoded = examples.encoder.encode(test.rows)
     classified, _ = classify(fitted.classifier, None, examples.classes, test.rows, encoded)
     scores = gate_scores(fitted.gates, classified)
@@ -59,6 +56,7 @@ def novelties(known, test, seed):
         "decoys alone": replace(recipe, gates=recipe.gates[:1]),
         "without decoys": replace(recipe, gates=recipe.gates[1:]),
         "pooled": replace(recipe, pooled=True),
+        "without benign_apart": replace(recipe, benign_apart=False),
     }
     for name, variant in variants.items():
         chosen = [recipe.gates.index(gate) for gate in variant.gates]
