@@ -121,11 +121,11 @@ def is_flow_parquet(stream: Stream) -> bool:
 def _parquet_lines(path: Path) -> Iterator[bytes]:
     import polars as pl
 
-    table = pl.scan_parquet(path, glob=False)
     try:
         require_safe_to_read(path)
-        for offset in range(0, table.select(pl.len()).collect().item(), _PARQUET_ROWS):
-            yield table.slice(offset, _PARQUET_ROWS).collect().write_csv(include_header=offset == 0).encode()
+        batches = pl.scan_parquet(path, glob=False).collect_batches(chunk_size=_PARQUET_ROWS)
+        for number, batch in enumerate(batches):
+            yield batch.write_csv(include_header=number == 0).encode()
     except (InputError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"{path}: cannot be read: {str(error).splitlines()[0]}") from None
 
