@@ -104,7 +104,9 @@ def test_sampled_connections_are_a_flood_if_they_stop_sending_requests(usual_req
     assert all("send no request" in " ".join(it.reasons) for it in incidents)
 
 
-@pytest.mark.parametrize("scene", ["empty-connections/sampled/1", "tls-handshakes/log/1"])
+@pytest.mark.parametrize(
+    "scene", ["empty-connections/sampled/1", "http-new-connections/sampled/0", "tls-handshakes/log/1"]
+)
 def test_a_flood_of_whole_connections_is_one_incident_with_all_its_packets(scene):
     made = make_scene(scene, TUNING_SEED)
     [incident] = run(traffic.pipeline(), views.batches(made.packets, made.view))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from firstseen.cohorts.schema import SOURCE_PORT
 from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.services import is_icmp_error
 from firstseen.cohorts.sketches import describe
-from firstseen.detection.findings import DECIDERS, SAMPLED_CONNECTIONS
-from firstseen.detection.states import CONNECTION_ATTACKS
+from firstseen.detection.findings import DECIDERS
+from firstseen.detection.states import CONNECTION_ATTACKS, HANDSHAKES
 from firstseen.detection.thresholds import QUIET_SECONDS
 from firstseen.flows.state import State
 from firstseen.incidents.episode import SCAN, Episode, Stage
@@ -100,14 +101,23 @@ def _group_at_one_target(episodes: list[Episode]) -> list[Group]:
     for episode in sorted(episodes, key=lambda episode: episode.first_second):
         by_kind[_kind(episode)].append(episode)
     candidates = [Group(run) for alike in by_kind.values() for run in split_at_pauses(alike, QUIET_SECONDS)]
-    groups: list[Group] = []
-    for candidate in sorted(candidates, key=_causes_first):
-        cause = next((found for found in groups if _is_side_effect(candidate.main, found.main)), None)
-        if cause:
-            cause.side_effects += candidate.episodes
+    if len(candidates) == 1:
+        return candidates
+    candidates.sort(key=_causes_first)
+    mains = [candidate.main for candidate in candidates]
+    firsts, lasts = np.array([(main.first_second, main.last_second) for main in mains]).T
+    is_incident = np.zeros(len(candidates), bool)
+    for index, main in enumerate(mains):
+        # A long recording may hold thousands of attacks on one target, so only those close in time are tried.
+        is_near = (firsts <= main.last_second + QUIET_SECONDS) & (lasts >= main.first_second - QUIET_SECONDS)
+        causes = (
+            other for other in np.flatnonzero(is_incident & is_near) if _is_side_effect(main, mains[other])
+        )
+        if (cause := next(causes, None)) is None:
+            is_incident[index] = True
         else:
-            groups.append(candidate)
-    return groups
+            candidates[cause].side_effects += candidates[index].episodes
+    return list(compress(candidates, is_incident))
 
 
 def _may_be_fragments(episode: Episode) -> bool:
@@ -141,12 +151,17 @@ def _is_side_effect(episode: Episode, main: Episode) -> bool:
         return main.port >= SOURCE_PORT and episode.packets < main.packets
     if (episode.protocol, episode.port) != (main.protocol, main.port):
         return False
-    if episode.cause in SAMPLED_CONNECTIONS and main.state == State.STRAY_ACK:
-        return True  # These are the handshakes of the connections whose other packets have been named.
+    # A sample shows whole connections as stray ACKs, beside handshakes that the model finds healthy.
+    if main.state == State.STRAY_ACK:
+        return episode.state in HANDSHAKES and DECIDERS[episode.cause] == "history" and _is_sampled(episode)
     # A server under a flood of connections leaves some half open, and answers others late.
     if not is_of_connections:
         return False
     return _has_senders_of(episode, main) and episode.flows <= _MAX_FLOWS_PER_CONNECTION * main.flows
+
+
+def _is_sampled(episode: Episode) -> bool:
+    return bool(np.any(episode.sample["sampling"] > 1))
 
 
 def _has_senders_of(episode: Episode, main: Episode) -> bool:
