@@ -47,6 +47,7 @@ bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks.speed.captures
 	$(BIN)/python -m benchmarks.speed.backbone
 	$(BIN)/python -m benchmarks.speed.logs --data $(DATA)
+	$(BIN)/python -m benchmarks.speed.tokenizers --data $(DATA)
 	$(BIN)/python -m benchmarks.speed.backbone_port
 	$(BIN)/python -m benchmarks.speed.console
 	$(BIN)/python -m benchmarks.speed.training --data $(DATA)
