@@ -60,19 +60,23 @@ MAX_CPU_SECONDS = 10
 def check_frames(content: bytes) -> None:
     """Each frame is decoded from a buffer of its own size, so that a read past its end is out of bounds."""
     meter, packets, tally = Meter(capacity=16), np.zeros(3, decode.PACKET), np.zeros(4, np.int64)
-    seen, batches, stream = 0, [], stream_of(content)
+    seen, decoded, carriers, batches, stream = 0, 0, 0, [], stream_of(content)
     for data, frames in read_frames(stream, Reading()) if is_capture(stream.head) else ():
         for frame in np.split(frames.copy(), len(frames)):
             alone = data[frame["offset"][0] :][: frame["captured"][0]].copy()
             frame["offset"], seen = 0, seen + 1
             count = decode.decode(alone, frame, packets, tally)
+            decoded, carriers = (
+                decoded + count,
+                carriers + np.count_nonzero(packets["marks"][:count] & CARRIER),
+            )
             batches += meter.feed(packets[:count], int(frame["time"][0]))
-    counted = tally[:3].sum()
-    for batch in (*batches, *meter.finish()):
-        flows = batch.flows[batch.flows["marks"] & CARRIER == 0]
-        counted += flows["src_packets"].sum() + flows["dst_packets"].sum()
-    if counted != seen:
-        raise AssertionError(f"{seen} packets were read, and {counted} counted")
+    if (accounted := decoded - carriers + tally[:3].sum()) != seen:
+        raise AssertionError(f"{seen} frames were read, and {accounted} decoded or skipped")
+    # The meter counts a tunnel's later fragments with its carrier, so carriers are in both of these sums.
+    flows = np.concatenate([batch.flows for batch in (*batches, *meter.finish())])
+    if (counted := flows["src_packets"].sum() + flows["dst_packets"].sum()) != decoded:
+        raise AssertionError(f"{decoded} packets were decoded, and {counted} counted")
 
 
 def check_traffic(content: bytes) -> None:
