@@ -81,6 +81,8 @@ def main() -> NoReturn:
     atexit.register(lambda: _exit_now(status))
     # By default, a thread that returns from a compiled loop waits up to 5 ms for the GIL, on every return.
     sys.setswitchinterval(0.001)
+    # By default, OpenBLAS's idle threads spin for about a tenth of a second, which takes a core from a scan.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     # Raising SystemExit unwinds the stack, so that temporary files are removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
     sys.unraisablehook = _repeat_lost_signal

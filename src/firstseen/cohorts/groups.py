@@ -14,6 +14,7 @@ from firstseen.flows.numbering import (
     look_up_or_add,
     new_numbering,
     number_rows,
+    prefetch_record,
     prefetch_slot,
 )
 from firstseen.flows.state import IS_MALFORMED, State
@@ -82,13 +83,6 @@ def _key(group: np.void, scope: int, sensor: int) -> int:
 
 
 @inlined
-def _address_key(flows: np.ndarray, piece: np.void) -> int:
-    flow, scope = flows[piece["record"]], Scope.ADDRESS.value
-    place = place_key(piece["second"], int64(flow["sensor"]), flow["dst_high"], flow["dst_low"], scope)
-    return _with_vector(place, flow)
-
-
-@inlined
 def _join(numbering: Numbering, groups: np.ndarray, count: int, scope: int, key: int) -> int:
     """Adds `groups[count]` to the earlier group with its key, if there is one. Returns the group's index."""
     new = groups[count]
@@ -107,16 +101,23 @@ def _join(numbering: Numbering, groups: np.ndarray, count: int, scope: int, key:
 def _group_by_address(
     flows: np.ndarray, pieces: np.ndarray, numbering: Numbering, groups: np.ndarray, of_pieces: np.ndarray
 ) -> int:
-    count = 0
+    count, keys = 0, np.empty(len(pieces), np.int64)
     for index in range(len(pieces)):
-        prefetch_slot(numbering, _address_key(flows, pieces[min(index + _AHEAD, len(pieces) - 1)]))
+        flow = flows[pieces[index]["record"]]
+        second, sensor = pieces[index]["second"], int64(flow["sensor"])
+        place = place_key(second, sensor, flow["dst_high"], flow["dst_low"], Scope.ADDRESS.value)
+        keys[index] = _with_vector(place, flow)
+    for index in range(len(pieces)):
+        if index + 2 * _AHEAD < len(pieces):
+            prefetch_slot(numbering, keys[index + 2 * _AHEAD])
+            prefetch_record(numbering, keys[index + _AHEAD], groups)
         piece, new = pieces[index], groups[count]
         flow = flows[piece["record"]]
         new["second"], new["high"], new["low"] = piece["second"], flow["dst_high"], flow["dst_low"]
         new["sensor"], new["protocol"], new["state"] = flow["sensor"], flow["protocol"], flow["state"]
         new["packets"], new["sampling"] = piece["share"] * flow["src_packets"], flow["sampling"]
         new["flows"] = new["targets"] = new["subgroups"] = 1
-        of_pieces[index] = _join(numbering, groups, count, Scope.ADDRESS.value, _address_key(flows, piece))
+        of_pieces[index] = _join(numbering, groups, count, Scope.ADDRESS.value, keys[index])
         if of_pieces[index] == count:
             count += 1
     return count
@@ -126,17 +127,17 @@ def _group_by_address(
 def _group_by_prefix(
     narrow: np.ndarray, scope: int, numbering: Numbering, groups: np.ndarray, of_narrow: np.ndarray
 ) -> int:
-    count = 0
+    count, keys = 0, np.empty(len(narrow), np.int64)
     for index in range(len(narrow)):
-        later = narrow[min(index + _AHEAD, len(narrow) - 1)]
-        prefetch_slot(numbering, _key(later, scope, int64(later["sensor"])))
+        keys[index] = _key(narrow[index], scope, int64(narrow[index]["sensor"]))
+    for index in range(len(narrow)):
+        prefetch_slot(numbering, keys[min(index + _AHEAD, len(narrow) - 1)])
         # Only hosts that exist can answer, so an answered flood is never thin enough to need a block.
         if scope == Scope.BLOCK.value and narrow[index]["state"] == State.ESTABLISHED.value:
             continue
         groups[count] = narrow[index]
         groups[count]["subgroups"] = 1
-        key = _key(narrow[index], scope, int64(narrow[index]["sensor"]))
-        of_narrow[index] = _join(numbering, groups, count, scope, key)
+        of_narrow[index] = _join(numbering, groups, count, scope, keys[index])
         if of_narrow[index] == count:
             count += 1
     return count
@@ -227,9 +228,9 @@ def _highest_left_out(
     groups: np.ndarray, classes: np.ndarray, kept: np.ndarray, seconds: np.ndarray, highest_pps: np.ndarray
 ) -> None:
     for index in range(len(groups)):
-        if not kept[index] and classes[index] != _NOT_SPREAD:
-            pps = groups[index]["packets"] * groups[index]["sampling"]
-            highest_pps[seconds[index]] = max(highest_pps[seconds[index]], pps)
+        pps = groups[index]["packets"] * groups[index]["sampling"]
+        if pps > highest_pps[seconds[index]] and not kept[index] and classes[index] != _NOT_SPREAD:
+            highest_pps[seconds[index]] = pps
 
 
 def _beyond_limit(groups: np.ndarray, kept: np.ndarray, seconds: np.ndarray) -> np.ndarray:
@@ -247,6 +248,8 @@ def select(of_scope: Groups) -> KeptGroups:
     groups, scope = of_scope.groups, of_scope.scope.value
     classes = np.empty(len(groups), np.uint8)
     large_count, several_sensors = _classify(groups, scope, classes)
+    if (classes == _NOT_SPREAD).all():
+        return KeptGroups(np.zeros(len(groups), bool), np.zeros(len(groups), np.float32), 0)
     if several_sensors and large_count:
         _promote_across_sensors(groups, scope, new_numbering(max(large_count, 4096)), classes)
     seconds, firsts = number_rows(groups["second"])

@@ -246,7 +246,7 @@ class Meter:
 
     def _written(self) -> np.ndarray:
         flows, self._clock["written"] = self._out[: self._clock["written"]], 0
-        if 4 * len(flows) <= len(self._out):
+        if 2 * len(flows) <= len(self._out):
             return join_records([flows])  # A small batch is copied, so that the buffer can be used again.
         self._out = np.empty(len(self._out), FLOW)
         return flows

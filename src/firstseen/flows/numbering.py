@@ -30,10 +30,14 @@ def new_numbering(most_keys: int) -> Numbering:
 
 
 @inlined
+def _first_slot(numbering: Numbering, key: int) -> int:
+    return mix(numbering.seed, key) & (len(numbering.slots) - 1)
+
+
+@inlined
 def _slot_of(numbering: Numbering, key: int) -> int:
     """The slot that holds the key, or the empty one where it belongs."""
-    mask = len(numbering.slots) - 1
-    slot = mix(numbering.seed, key) & mask
+    slot, mask = _first_slot(numbering, key), len(numbering.slots) - 1
     while numbering.slots[slot] and numbering.keys[numbering.slots[slot] - 1] != key:
         slot = (slot + 1) & mask
     return slot
@@ -41,7 +45,15 @@ def _slot_of(numbering: Numbering, key: int) -> int:
 
 @inlined
 def prefetch_slot(numbering: Numbering, key: int) -> None:
-    prefetch(numbering.slots, mix(numbering.seed, key) & (len(numbering.slots) - 1))
+    prefetch(numbering.slots, _first_slot(numbering, key))
+
+
+@inlined
+def prefetch_record(numbering: Numbering, key: int, records: np.ndarray) -> None:
+    """Fetches the record that probably has the key's number. The key's slot should be in the cache by now."""
+    number = max(numbering.slots[_first_slot(numbering, key)] - 1, 0)
+    prefetch(numbering.keys, number)
+    prefetch(records, number)
 
 
 @inlined
