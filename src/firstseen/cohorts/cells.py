@@ -20,7 +20,7 @@ from firstseen.flows.hashing import address_hash, mix
 from firstseen.flows.schema import FIRST, NO_PORTS, SECOND, UDP, FlowRecord
 from firstseen.flows.state import State
 
-_AHEAD = 12
+_AHEAD = 32
 """How many members ahead a flow is fetched into the cache. A group's flows lie far apart."""
 
 

@@ -12,6 +12,7 @@ from firstseen.flows.schema import SECOND, FlowRecord
 
 REGISTERS = 1 << 12
 """With this many registers, HyperLogLog counts have a standard error of 1.6%."""
+_LONGEST_RUN = 50
 
 
 @inlined
@@ -96,12 +97,11 @@ def packet_weights(flows: np.ndarray, is_priority_sample: bool) -> np.ndarray:
 def count_sender(sketches: np.ndarray, row: int, hashed: int) -> None:
     """Adds a sender's hash to a HyperLogLog sketch."""
     register = hashed & (REGISTERS - 1)
-    # A register holds the longest run of zero bits seen, plus one. One mask shows that a run is no longer.
-    bits, rank = hashed >> 12, sketches[row, register]
-    if bits & ((1 << rank) - 1) == 0:
-        while rank < 50 and not bits >> rank & 1:
-            rank += 1
-        sketches[row, register] = rank + 1
+    # A register holds the longest run of low zero bits seen, plus one. The run is read from the exponent of
+    # the lowest set bit as a float, because a loop's branches would be mispredicted.
+    bits = hashed >> 12 | 1 << _LONGEST_RUN
+    run = (np.float64(bits & -bits).view(np.int64) >> 52) - 1023
+    sketches[row, register] = max(int64(sketches[row, register]), run + 1)
 
 
 @kernel
