@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from firstseen.cluster.part_reading import PartReading
 from firstseen.cluster.pruning import Pruner
+from firstseen.cluster.steps import pack_step
 from firstseen.cohorts.stream import CohortStream, Snapshot
 from firstseen.cohorts.windows import Windows
 from firstseen.detection.limits import Limits
 from firstseen.detection.local import LocalKnowledge
-from firstseen.detection.policy import Assessment, assess, network_map
+from firstseen.detection.policy import assess, network_map
 from firstseen.detection.screening import screen
 from firstseen.flows.schema import FlowBatch
 from firstseen.openset.detector import Detector
@@ -28,7 +29,7 @@ class ScanConfig(NamedTuple):
 @dataclass
 class PartResult:
     reading: PartReading
-    steps: list[tuple[Windows, Assessment]] = field(default_factory=list)
+    steps: list[bytes] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
 
 
@@ -64,7 +65,8 @@ class PartJudge:
             if self._config.with_verdicts:
                 self.judged_keys.update(counts["key"][verdicts["judged"]].tolist())
             may_alert = screen(windows, self._config.detector, self._limits)["may_alert"]
-            self.result.steps.append((self._pruner.prune(windows, may_alert), assessment))
+            cells = self._pruner.prune(windows, may_alert)
+            self.result.steps.append(pack_step(cells, windows.watched_since, assessment))
 
     def start_afresh(self) -> None:
         """Drops the results of the lead-in."""

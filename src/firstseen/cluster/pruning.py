@@ -1,12 +1,12 @@
-"""Cuts a step's windows down to what history and the policy need, so that a worker sends back little."""
-
-from dataclasses import replace
+"""Cuts a step's cells down to what history and the policy need, so that a worker sends back little."""
 
 import numpy as np
 
+from firstseen.cohorts.schema import CELL, Cells
 from firstseen.cohorts.scopes import Scope, prefix_keys
 from firstseen.cohorts.windows import Windows, select_cells
 from firstseen.detection.thresholds import QUIET_SECONDS
+from firstseen.flows.schema import join_records
 
 
 class Pruner:
@@ -16,8 +16,8 @@ class Pruner:
         self._suspect_until: dict[int, int] = {}
         """For each address block with a window that might alert, the last second whose flows are kept."""
 
-    def prune(self, windows: Windows, may_alert: np.ndarray) -> Windows:
-        suspects, cells = windows.windows[may_alert], windows.cells.cells.copy()
+    def prune(self, windows: Windows, may_alert: np.ndarray) -> Cells:
+        suspects, cells = windows.windows[may_alert], join_records([windows.cells.cells], CELL)
         blocks = prefix_keys(suspects["target_high"], suspects["target_low"], Scope.BLOCK)
         first = cells["second"].min(initial=1 << 60)
         self._suspect_until = {block: last for block, last in self._suspect_until.items() if last >= first}
@@ -27,6 +27,4 @@ class Pruner:
             prefix_keys(cells["target_high"], cells["target_low"], Scope.BLOCK), [*self._suspect_until]
         )
         cells["sample_size"][~near], cells["sketch"][~near] = 0, -1
-        return replace(
-            windows, cells=select_cells(windows.cells._replace(cells=cells), np.arange(len(cells)))
-        )
+        return select_cells(windows.cells._replace(cells=cells), np.arange(len(cells)))

@@ -10,6 +10,8 @@ from firstseen.cluster.connection import DaskCluster
 from firstseen.cluster.judging import PartResult, ScanConfig
 from firstseen.cluster.logs import scan_logs
 from firstseen.cluster.part_reading import identify_all
+from firstseen.cluster.steps import unpack_step
+from firstseen.cores import map_ahead
 from firstseen.incidents.incident import Incident
 from firstseen.pipeline import Pipeline, in_order, run
 from firstseen.sources.inputs import read_streams
@@ -52,7 +54,8 @@ def run_on(
         result.reading.add_to(reading)
         records += result.reading.records
         pipeline.dropped.update(result.dropped)
-        closed += [incident for step in result.steps for incident in pipeline.follow(*step)]
+        for step in map_ahead(unpack_step, result.steps, threads=1):
+            closed += pipeline.follow(*step)
     # With no records, reading nothing more raises the error that says why there were none.
     closed += run(pipeline, () if records else read_streams((), reading))
     return in_order(closed)

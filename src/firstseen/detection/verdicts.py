@@ -142,7 +142,7 @@ class VerdictCache:
 
 @dataclass(frozen=True)
 class _AttacksOnly:
-    """A classifier that has been attacks_only that its rows are not benign."""
+    """A classifier that has been told that its rows are not benign."""
 
     classifier: Any
     benign: int
