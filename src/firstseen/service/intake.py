@@ -19,7 +19,7 @@ from firstseen.service.live.source import NO_FLOWS, Delivery, Source
 
 FEW_LANES, MAX_LANES = 8, 64
 """Each step of a lane has a fixed cost. So once there are FEW_LANES, the further sensors of a source share a
-lane if their clocks agree. Once there are MAX_LANES, they share it even if tsensor clocks do not."""
+lane if their clocks agree. Once there are MAX_LANES, they share it even if their clocks do not."""
 CLOCKS_AGREE_WITHIN = 120 * SECOND
 MAX_DELAY_SECONDS = 330
 """A lane waits no longer than this for late records. Those that come even later are judged on their own."""
@@ -55,7 +55,7 @@ class Intake:
     def __init__(
         self,
         sources: list[Source],
-        register: AttackRegistry,
+        registry: AttackRegistry,
         make_pipeline: MakePipeline,
         prefix: str,
         began: float,
@@ -63,7 +63,7 @@ class Intake:
         """`prefix` goes before each sensor's name in incidents. `began` is the watch's monotonic start."""
         self.sensors: dict[SensorKey, ClockedSensor] = {}
         self._sources = {source.name for source in sources}
-        self._registry, self._make_pipeline = register, make_pipeline
+        self._registry, self._make_pipeline = registry, make_pipeline
         self._prefix, self._began = prefix, began
         self._lanes: defaultdict[Lane, dict[str, ClockedSensor]] = defaultdict(dict)
         """The sensors of each lane, by their names in incidents."""
