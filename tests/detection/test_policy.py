@@ -113,6 +113,36 @@ def test_a_flood_of_whole_connections_is_one_incident_with_all_its_packets(scene
     assert incident.packets == pytest.approx(made.view.one_in * len(made.flood), rel=0.1)
 
 
+@pytest.mark.parametrize("logged", [False, True])
+@pytest.mark.parametrize(
+    "scene",
+    [
+        "http-kept-connections/sampled/1",
+        "http-eight-connections/sampled/0",
+        "http-eight-connections/sampled/1",
+        "dns-queries-three-sockets/sampled/2",
+        "game-three-sockets/sampled/2",
+    ],
+)
+def test_a_sampled_flood_on_lasting_flows_is_one_incident_with_all_its_packets(scene, logged):
+    made = make_scene(scene, TUNING_SEED)
+    [incident] = run(traffic.pipeline(), views.batches(made.packets, made.view._replace(logged=logged)))
+    assert incident.packets == pytest.approx(made.view.one_in * len(made.flood), rel=0.15)
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4])
+@pytest.mark.parametrize("event", ["meeting", "voice"])
+def test_sampled_calls_raise_nothing(event, seed):
+    for draw in range(4):
+        made = make_scene(f"{event}/sampled/{draw}", seed)
+        assert run(traffic.pipeline(), views.batches(made.packets, made.view)) == []
+
+
+def test_a_sampled_flood_from_the_turn_port_is_no_meeting():
+    flood = packets(300, 20, UDP, (900, 1200), src_port=3478, port=None, senders=5000)
+    assert len(scan(flood, sampling=100)) == 1
+
+
 @pytest.mark.parametrize("scene", ["reconnection/one-way/0", "reconnection/sampled/1", "refusals/two-way/2"])
 def test_clients_that_all_retry_or_reconnect_raise_nothing(scene):
     made = make_scene(scene, TUNING_SEED)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from firstseen.flows.meter import Meter
-from firstseen.flows.schema import FIRST, ICMP, SECOND, UDP
+from firstseen.flows.schema import ACK, FIRST, ICMP, PSH, RST, SECOND, TCP, UDP
 from firstseen.flows.state import State
 from tests import traffic
 from tests.captured import CONVERSATION, conversation, counts, pcap, read, segment, timed
@@ -72,7 +72,7 @@ def test_a_full_table_loses_no_packet_and_keeps_its_conversations():
 
 
 @pytest.mark.parametrize("delay", [0.1, 5])
-@pytest.mark.parametrize(("protocol", "ports"), [(ICMP, (8, 0)), (UDP, (40000, 53))])
+@pytest.mark.parametrize(("protocol", "ports"), [(ICMP, (8, 0)), (UDP, (40000, 53)), (UDP, (40000, 27015))])
 def test_a_sampled_request_shows_who_the_client_is_though_a_reply_came_first(protocol, ports, delay):
     request = traffic.packets(1, 1, protocol, 100, start=10, src_port=ports[0], port=ports[1])
     later = [traffic.then(request, 0.01, 100), traffic.then(request, 0.02, 100, reply=True)]
@@ -80,3 +80,13 @@ def test_a_sampled_request_shows_who_the_client_is_though_a_reply_came_first(pro
     flows = np.concatenate([batch.flows for batch in traffic.batches(packets, sampling=100)])
     assert flows[["src_port", "dst_port", "src_packets"]][-1].tolist() == (*ports, 2)
     assert flows["dst_packets"].sum() + flows["src_packets"].sum() == 4
+
+
+@pytest.mark.parametrize("delay", [0.1, 5])
+@pytest.mark.parametrize(("flags", "target_port"), [(PSH | ACK, 443), (RST, 40000)])
+def test_a_sampled_connection_is_toward_the_service_unless_it_is_refused(flags, target_port, delay):
+    from_service = traffic.packets(1, 1, TCP, 1500, ACK, start=10, src_port=443, port=40000)
+    packets = traffic.together(from_service, traffic.then(from_service, delay, 40, flags, reply=True))
+    flows = np.concatenate([batch.flows for batch in traffic.batches(packets, sampling=100)])
+    assert flows["dst_port"][-1] == target_port
+    assert flows["state"][-1] in (State.ESTABLISHED, State.STRAY_ACK)

@@ -103,3 +103,17 @@ def test_five_thousand_attacked_prefixes_keep_exact_totals():
     flood["dst_low"] += prefixes
     groups = Run().step(flood).tracker.close(None)
     assert [sum(episode.packets for episode in found.fullest) for found in groups] == [24] * 5000
+
+
+@pytest.mark.parametrize("answered_rate", [50, 400])
+@pytest.mark.parametrize(("sampling", "count"), [(1, 2), (100, 1)])
+def test_sampled_connections_are_one_incident_whether_or_not_answers_show(sampling, count, answered_rate):
+    verdicts = {
+        State.STRAY_ACK: Verdict("ack-flood", reason=Reason.SIGNATURE, usual_pps=1),
+        State.ESTABLISHED: Verdict("unknown", reason=Reason.SIGNATURE, usual_pps=1),
+    }
+    unanswered = flows(200, 3, State.STRAY_ACK, sampling=sampling)
+    answered = flows(answered_rate, 3, State.ESTABLISHED, sampling=sampling)
+    result = Run().step(unanswered, answered, verdicts=verdicts).close()
+    assert len(result) == count
+    assert sum(it.packets for it in result) == 3 * sampling * (200 + answered_rate)

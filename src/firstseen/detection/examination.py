@@ -103,6 +103,12 @@ class Traffic:
         return self.flows["src_packets"] / seconds * self.flows["sampling"]
 
     @property
+    def lifetime_rates(self) -> np.ndarray:
+        """The same over each flow's whole life. A flow that was seen only once has no rate."""
+        packets = self.flows["src_packets"].astype(float) + self.flows["earlier_packets"]
+        return np.maximum(packets - 1, 0) / np.maximum(self.flows["age"], 1) * self.flows["sampling"]
+
+    @property
     def repeated(self) -> np.ndarray:
         """The flows that were seen to have several packets. Forged packets make a new flow each."""
         return self.flows["src_packets"] + self.flows["earlier_packets"] > 1

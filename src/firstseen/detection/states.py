@@ -17,5 +17,8 @@ MIDSTREAM = (*CONVERSING, *IDLE, State.STRAY_ACK, State.BARE)
 HANDSHAKES = (State.HALF_OPEN, State.STRAY_REPLY)
 """A sample, or a sensor that sees one direction, also shows healthy handshakes in these states."""
 
+SPLIT_BY_SAMPLING = (*CONVERSING, State.STRAY_ACK, State.UNANSWERED)
+"""A sample shows a lasting conversation in one of these states, depending on which packets it holds."""
+
 UNREACHED = (State.HALF_OPEN, State.UNANSWERED, State.BARE)
 """The states of clients that cannot reach their server."""

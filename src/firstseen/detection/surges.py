@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from firstseen.cohorts.schema import ANY_PORT, NEW_FLOWS, OPEN_FLOWS, PACKETS, split_port
+from firstseen.cohorts.schema import NEW_FLOWS, OPEN_FLOWS, PACKETS, split_port
 from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.services import WEB_PORTS
 from firstseen.detection import outages, prefixes, thresholds, wanted
 from firstseen.detection.examination import MOSTLY, Traffic, answered_share
 from firstseen.detection.findings import Reason
-from firstseen.detection.states import CONVERSING
+from firstseen.detection.states import CONVERSING, SPLIT_BY_SAMPLING
 from firstseen.flows.schema import NO_PORTS, NO_SIZES, TCP, UDP
 from firstseen.flows.state import State
 from firstseen.history import traits as trait
@@ -29,7 +29,8 @@ def explain_surge(traffic: Traffic) -> tuple[Reason, Signature]:
     """What a surge is, and its signature if it is an attack that has one."""
     if traffic.scope != Scope.ADDRESS and not prefixes.is_spread(traffic):
         return Reason.FEW_TARGETS, {}
-    if wanted.is_transfer(traffic) and not _past_denies_transfer(traffic):
+    main_part = _main_part(traffic)
+    if wanted.is_transfer(main_part) and not _past_denies_transfer(main_part):
         return Reason.TRANSFER, {}
     if outages.is_a_server_refusing(traffic):
         return Reason.OUTAGE, {}
@@ -39,6 +40,18 @@ def explain_surge(traffic: Traffic) -> tuple[Reason, Signature]:
     if len(past.shares) < thresholds.MIN_PAST_FLOWS:
         return _explain_without_a_past(traffic)
     return _compare_with_past(traffic, past)
+
+
+def _main_part(traffic: Traffic) -> Traffic:
+    """The traffic that shows whether this is a transfer.
+
+    Whether a sample shows a flow's answers is chance, so it splits one surge among these states. A lesser
+    part may then look like a transfer though the whole is none, or the reverse.
+    """
+    if not traffic.is_sampled or traffic.state not in SPLIT_BY_SAMPLING:
+        return traffic
+    parts = [part for part in traffic.in_every_state() if part.state in SPLIT_BY_SAMPLING]
+    return max((part for part in parts if part.port == traffic.port), key=Traffic.excess)
 
 
 def _past_to_compare(traffic: Traffic) -> Sample:
@@ -64,7 +77,8 @@ def _compare_with_past(traffic: Traffic, past: Sample) -> tuple[Reason, Signatur
     measure = _leading_measure(traffic)
     excess = _sample_of_excess(traffic, measure)
     unseen = _unseen_traits(traffic)
-    signature = _state_signature(excess, past) or _signature(excess, past, unseen)
+    signature = {} if "state" in unseen else _state_signature(excess, past)
+    signature = signature or _signature(excess, past, unseen)
     if not signature and measure != PACKETS:
         signature = _signature_by_packets(excess, past, unseen)
     if signature:
@@ -102,10 +116,15 @@ def _sample_of_excess(traffic: Traffic, measure: int) -> Sample:
 
 
 def _unseen_traits(traffic: Traffic) -> list[str]:
-    """The traits that this sensor does not report, and that no signature may use."""
+    """The traits that this sensor cannot show, and that no signature may use."""
     marks = np.bitwise_or.reduce(traffic.flows["marks"])
     traits_by_mark = {NO_PORTS: ["src_port", "dst_port"], NO_SIZES: ["packet_size", "packet_rate"]}
-    return [name for mark, names in traits_by_mark.items() if marks & mark for name in names]
+    unseen = [name for mark, names in traits_by_mark.items() if marks & mark for name in names]
+    # A sample shows a flow's answers only after a while, so most new flows seem unanswered.
+    target_answers = 2 * traffic.window["target_sent"] >= traffic.window["target_packets"]
+    if traffic.protocol == UDP and traffic.is_sampled and target_answers:
+        unseen += ["state", "reply_percent"]
+    return unseen
 
 
 def _state_signature(excess: Sample, past: Sample) -> Signature:
@@ -188,10 +207,8 @@ def _is_for_a_service_never_offered(traffic: Traffic) -> bool:
     Browsers switch to QUIC wherever it is offered, and tunnels are set up one by one.
     """
     window = traffic.window
-    is_quic = traffic.state == State.UNANSWERED and (traffic.protocol, traffic.port) == (
-        UDP,
-        wanted.QUIC_PORT,
-    )
+    to_quic_port = traffic.protocol == UDP and traffic.port == wanted.QUIC_PORT
+    is_quic = to_quic_port and traffic.state == State.UNANSWERED
     are_many_tunnels = traffic.state == State.TUNNEL and round(traffic.senders) > thresholds.FEW_TARGETS
     if not (is_quic or are_many_tunnels) or len(traffic.past.series) or not traffic.past.target_is_known:
         return False
@@ -204,15 +221,29 @@ def _are_a_few_clients_flooding(traffic: Traffic) -> bool:
 
     Each must be far faster than the service's busy clients, and together they must dwarf all of its users.
     """
-    if traffic.port == ANY_PORT or not traffic.past.by_port:
+    senders = _past_senders(traffic)
+    _, flows_of_sender = np.unique(senders, return_counts=True)
+    usual_pps = traffic.past.series["recent_packets"].sum()
+    if len(flows_of_sender) <= thresholds.FEW_TARGETS or traffic.load[PACKETS] < thresholds.SURGE * usual_pps:
         return False
-    past = traffic.past.sample
-    if len(np.unique(past.traits[:, trait.SENDER])) <= thresholds.FEW_TARGETS:
-        return False
-    if traffic.load[PACKETS] < thresholds.SURGE * traffic.past.series["recent_packets"].sum():
-        return False
-    too_fast = traffic.flow_rates >= thresholds.SURGE * _busy_flow_rate(past) * traffic.flows["sampling"]
+    if traffic.is_sampled:
+        # A sample hardly ever shows a user twice in a second, so a user's rate is a share of the whole load.
+        busiest_user_pps = usual_pps * flows_of_sender.max() / len(senders)
+        too_fast = traffic.lifetime_rates >= thresholds.SURGE * busiest_user_pps
+    else:
+        too_fast = traffic.flow_rates >= thresholds.SURGE * _busy_flow_rate(traffic.past.sample)
     return traffic.mostly(too_fast & _requests(traffic))
+
+
+def _past_senders(traffic: Traffic) -> np.ndarray:
+    """The sender of each flow in the service's past. A thin sample files the flows of all ports together."""
+    traits = traffic.past.sample.traits
+    if traffic.past.by_port:
+        return traits[:, trait.SENDER]
+    if not traffic.is_sampled:
+        return traits[:0, trait.SENDER]
+    ports = WEB_PORTS if traffic.port in WEB_PORTS else (traffic.port,)
+    return traits[np.isin(traits[:, trait.DST_PORT], ports), trait.SENDER]
 
 
 def _explain_sampled_connections(traffic: Traffic, past: Sample) -> Reason:
@@ -230,9 +261,8 @@ def _explain_sampled_connections(traffic: Traffic, past: Sample) -> Reason:
     if _repeat_one_request(sizes, past):
         return Reason.SAME_REQUEST
     new_connections = sum(part.excess() for part in parts if part.state == State.HALF_OPEN)
-    if largest.state == State.STRAY_ACK and _lack_requests(
-        sizes, new_connections / largest.load[PACKETS], past
-    ):
+    connections_per_packet = new_connections / largest.load[PACKETS]
+    if largest.state == State.STRAY_ACK and _lack_requests(sizes, connections_per_packet, past):
         return Reason.NO_REQUESTS
     return Reason.CROWD
 

@@ -65,7 +65,9 @@ def _is_midstream(traffic: Traffic) -> bool:
 
 
 def _has_few_flows(traffic: Traffic) -> bool:
-    heavy = traffic.flow_rates >= traffic.load[PACKETS] / thresholds.FEW_FLOWS / 2
+    # In a thin sample every record stands for a high rate, so a connection is measured over its whole life.
+    rates = traffic.lifetime_rates if traffic.is_sampled and traffic.protocol == TCP else traffic.flow_rates
+    heavy = rates >= traffic.load[PACKETS] / thresholds.FEW_FLOWS / 2
     return traffic.mostly(heavy & traffic.repeated) or _has_few_sampled_connections(traffic)
 
 
@@ -104,15 +106,18 @@ def _between_high_ports(flows: np.ndarray) -> np.ndarray:
     return np.minimum(flows["src_port"], flows["dst_port"]) >= FIRST_UNPRIVILEGED_PORT
 
 
+def _sizes_vary(sizes: np.ndarray) -> bool:
+    return bool(np.ptp(sizes) > 0.05 * sizes.max())
+
+
 def _is_stream(traffic: Traffic) -> bool:
     """Whether a few flows, seen without their replies, look like connections, tunnels or video."""
     if traffic.protocol != UDP:
         return traffic.protocol in (ESP, GRE) or _is_midstream(traffic)
     too_fast_for_quic = traffic.to_ports((QUIC_PORT,)) & (traffic.flow_rates > MAX_UPLOAD_PPS)
     known_service = traffic.from_ports(STREAM_PORTS) | (traffic.to_ports(STREAM_PORTS) & ~too_fast_for_quic)
-    sizes_vary = np.ptp(traffic.sizes) > 0.05 * traffic.sizes.max()
-    media = (traffic.flow_rates <= MAX_MEDIA_PPS) & _between_high_ports(traffic.flows) & sizes_vary
-    return traffic.mostly(known_service | media)
+    media = (traffic.flow_rates <= MAX_MEDIA_PPS) & _between_high_ports(traffic.flows)
+    return traffic.mostly(known_service | (media & _sizes_vary(traffic.sizes)))
 
 
 def _is_voice(traffic: Traffic) -> bool:
@@ -124,6 +129,22 @@ def _is_voice(traffic: Traffic) -> bool:
     paced = traffic.repeated & (traffic.flow_rates >= MIN_VOICE_PPS) & (traffic.flow_rates <= MAX_VOICE_PPS)
     voice_sized = (traffic.sizes >= MIN_VOICE_SIZE) & (traffic.sizes <= MAX_VOICE_SIZE)
     return traffic.mostly((even_ports | paced) & _between_high_ports(flows) & voice_sized)
+
+
+def _are_sampled_meetings(traffic: Traffic) -> bool:
+    """Audio and video between a TURN server and one site, in either direction.
+
+    A thin sample shows neither that such flows last nor that they are answered, but it does show that they
+    have few senders, and packets of many sizes that are too large for STUN.
+    """
+    if traffic.protocol != UDP or not traffic.is_sampled:
+        return False
+    at_relay = traffic.from_ports((TURN_PORT,)) | traffic.to_ports((TURN_PORT,))
+    relayed = at_relay & (traffic.sizes > MAX_STUN_SIZE)
+    if traffic.shares @ relayed < 0.5:
+        return False
+    senders = np.unique(traffic.flows["src_low"][relayed])
+    return len(senders) <= thresholds.FEW_TARGETS and _sizes_vary(traffic.sizes[relayed])
 
 
 def _are_downloads_by_target(traffic: Traffic) -> bool:
@@ -168,7 +189,9 @@ def is_transfer(traffic: Traffic) -> bool:
         return True
     if traffic.replies_visible:
         return False
-    return voice or (few_flows and _is_stream(traffic)) or _are_downloads_by_target(traffic)
+    if voice or (few_flows and _is_stream(traffic)):
+        return True
+    return _are_downloads_by_target(traffic) or _are_sampled_meetings(traffic)
 
 
 def _are_queries_with_answers(traffic: Traffic) -> bool:
@@ -242,7 +265,7 @@ def is_wanted_despite_silence(traffic: Traffic) -> bool:
     if _is_multicast(traffic):
         return is_transfer(traffic)
     if not _is_midstream(traffic):
-        return False
+        return _are_sampled_meetings(traffic)
     if traffic.is_sampled and _has_few_flows(traffic):  # A sample misses a long connection's handshake.
         return True
     if traffic.scope != Scope.ADDRESS:  # The acknowledgements to many servers add up to a seeming flood.

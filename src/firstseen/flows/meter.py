@@ -168,11 +168,11 @@ def _add_packet(meter: MeterState, packet: Packet, hashed: int, out: np.ndarray)
     slot, direction = find(meter.table, packet, hashed)
     if direction != NO_FLOW:
         flow = meter.table.flows[slot]
-        is_request = direction == BACKWARD and tracking.is_request(packet, meter.clock[0]["sampling"] > 1)
+        is_sampled = meter.clock[0]["sampling"] > 1
+        is_request = direction == BACKWARD and tracking.is_request(flow, packet, is_sampled)
+        began_with_a_reply = direction == BACKWARD and tracking.began_with_a_reply(flow, packet)
         # A flow that has been reported cannot swap its ends, so the request begins a new flow.
-        if (is_request and flow["marks"] & FIRST) or (
-            direction == BACKWARD and tracking.began_with_a_reply(flow, packet)
-        ):
+        if began_with_a_reply or (is_request and flow["marks"] & FIRST):
             tracking.swap_ends(flow)
             direction = FORWARD
         elif is_request or tracking.starts_new_flow(flow, packet):

@@ -26,7 +26,6 @@ IDLE_TIMEOUT = 60 * SECOND
 CONNECTION_TIMEOUT = 300 * SECOND
 _HANDSHAKE_FLAGS = SYN | ACK | RST
 _ECHO_REQUEST, _ECHO_REQUEST_6 = 8, 128
-_WELL_KNOWN_PORTS = 1024
 
 
 @inlined
@@ -58,13 +57,26 @@ def began_with_a_reply(flow: FlowRecord, packet: Packet) -> bool:
 
 
 @inlined
-def is_request(packet: Packet, is_sampled: bool) -> bool:
-    """Whether a packet other than TCP shows that its sender is the client, though the other end came first.
+def port_rank(port: int) -> int:
+    """0 is well-known, 1 registered and 2 ephemeral. The server's port usually has the lower rank."""
+    if port < 1024:
+        return 0
+    return 1 if port < 32768 else 2
+
+
+@inlined
+def is_request(flow: FlowRecord, packet: Packet, is_sampled: bool) -> bool:
+    """For a packet from dst: whether it is a request, so that dst is the client though src came first.
 
     Ports are only a hint. They decide only in a sample, where the order of packets means nothing.
     """
+    ports_say_so = is_sampled and port_rank(packet["dst_port"]) < port_rank(packet["src_port"])
     if packet["protocol"] == UDP:
-        return is_sampled and packet["dst_port"] < _WELL_KNOWN_PORTS <= packet["src_port"]
+        return ports_say_so
+    if packet["protocol"] == TCP:
+        # A victim resets a flood from a server's port, and that must not make the victim its client.
+        is_midstream = packet["src_flags"] & _HANDSHAKE_FLAGS == ACK and not flow["marks"] & OPENED
+        return ports_say_so and is_midstream
     if packet["protocol"] == ICMP:
         return packet["src_port"] == _ECHO_REQUEST
     return packet["protocol"] == ICMP6 and packet["src_port"] == _ECHO_REQUEST_6
@@ -80,7 +92,7 @@ def swap_ends(flow: FlowRecord) -> None:
     flow["src_bytes"], flow["dst_bytes"] = 0, flow["src_bytes"]
     flow["src_flags"], flow["dst_flags"] = 0, flow["src_flags"]
     data = DST_DATA if flow["marks"] & SRC_DATA else 0
-    opened = OPENED if flow["protocol"] == TCP else 0
+    opened = OPENED if flow["dst_flags"] & SYN else 0
     flow["marks"] = flow["marks"] & ~(SRC_DATA | CONFIRMED) | opened | ANSWERED | data
 
 

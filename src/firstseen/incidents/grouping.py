@@ -11,7 +11,7 @@ from firstseen.cohorts.scopes import Scope
 from firstseen.cohorts.services import is_icmp_error
 from firstseen.cohorts.sketches import describe
 from firstseen.detection.findings import DECIDERS
-from firstseen.detection.states import CONNECTION_ATTACKS, HANDSHAKES
+from firstseen.detection.states import CONNECTION_ATTACKS, CONVERSING, HANDSHAKES
 from firstseen.detection.thresholds import QUIET_SECONDS
 from firstseen.flows.state import State
 from firstseen.incidents.episode import SCAN, Episode, Stage
@@ -110,9 +110,8 @@ def _group_at_one_target(episodes: list[Episode]) -> list[Group]:
     for index, main in enumerate(mains):
         # A long recording may hold thousands of attacks on one target, so only those close in time are tried.
         is_near = (firsts <= main.last_second + QUIET_SECONDS) & (lasts >= main.first_second - QUIET_SECONDS)
-        causes = (
-            other for other in np.flatnonzero(is_incident & is_near) if _is_side_effect(main, mains[other])
-        )
+        near = np.flatnonzero(is_incident & is_near)
+        causes = (other for other in near if _is_side_effect(main, mains[other]))
         if (cause := next(causes, None)) is None:
             is_incident[index] = True
         else:
@@ -151,13 +150,24 @@ def _is_side_effect(episode: Episode, main: Episode) -> bool:
         return main.port >= SOURCE_PORT and episode.packets < main.packets
     if (episode.protocol, episode.port) != (main.protocol, main.port):
         return False
-    # A sample shows whole connections as stray ACKs, beside handshakes that the model finds healthy.
-    if main.state == State.STRAY_ACK:
-        return episode.state in HANDSHAKES and DECIDERS[episode.cause] == "history" and _is_sampled(episode)
+    if _is_sampled(episode) and _is_another_view_of_connections(episode, main):
+        return True
     # A server under a flood of connections leaves some half open, and answers others late.
     if not is_of_connections:
         return False
     return _has_senders_of(episode, main) and episode.flows <= _MAX_FLOWS_PER_CONNECTION * main.flows
+
+
+def _is_another_view_of_connections(episode: Episode, main: Episode) -> bool:
+    """A sample shows whole connections as stray ACKs, as conversations if it sees answers, and as handshakes.
+
+    The model finds the lesser parts healthy, so a part that it raised is an attack of its own.
+    """
+    if DECIDERS[episode.cause] != "history":
+        return False
+    if main.state == State.STRAY_ACK:
+        return episode.state in (*HANDSHAKES, *CONVERSING)
+    return main.state in CONVERSING and episode.state in (State.STRAY_ACK, *CONVERSING)
 
 
 def _is_sampled(episode: Episode) -> bool:

@@ -79,6 +79,15 @@ def test_halves_join_with_the_same_source_in_either_order(first, answer, expecte
     assert outline(assemble(*[first, answer][::step])) == [expected]
 
 
+@pytest.mark.parametrize(("sampling", "target_port"), [(1, 40000), (100, 53)])
+def test_in_a_sample_the_ports_and_not_the_times_show_the_client(sampling, target_port):
+    client, server = (CLIENT[0], 40000), (SERVER[0], 53)
+    halves = half(server, client, protocol=UDP), half(client, server, start=1, protocol=UDP)
+    for record in halves:
+        record["sampling"] = sampling
+    assert assemble(*halves)["dst_port"].tolist() == [target_port]
+
+
 def test_without_flags_the_host_that_is_left_unanswered_is_the_client():
     probes = [half((CLIENT[0], 2000), (SERVER[0], port)) for port in range(1980, 2040)]
     answers = [half((SERVER[0], port), (CLIENT[0], 2000)) for port in range(1990, 2010)]

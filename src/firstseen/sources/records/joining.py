@@ -5,6 +5,7 @@ import numpy as np
 from firstseen.compiled import inlined, kernel, prefetch
 from firstseen.flows.hashing import address_hash
 from firstseen.flows.schema import ACK, FLOW, RST, SECOND, SYN, TCP, FlowRecord
+from firstseen.flows.tracking import port_rank
 from firstseen.sources.records.buffer import RecordBuffer
 from firstseen.sources.records.connections import (
     PREFETCH_AHEAD,
@@ -12,7 +13,7 @@ from firstseen.sources.records.connections import (
     endpoint_hashes,
     order_by_start,
 )
-from firstseen.sources.records.marks import ICMP_REQUESTS, is_icmp, port_rank, swap_sides
+from firstseen.sources.records.marks import ICMP_REQUESTS, is_icmp, swap_sides
 
 MAX_REPLY_GAP = 15 * SECOND
 
@@ -47,8 +48,10 @@ def _is_client(half: FlowRecord, other: FlowRecord, flagless_records: np.ndarray
     if not half["src_flags"] and abs(ours - theirs) > _CLEAR_LEAD_RECORDS + min(ours, theirs) // 8:
         return ours > theirs  # A host that is often left unanswered is the one that asks.
     # For TCP the ports decide before the times, because line cards' clocks differ and some logs round them.
+    # In a sample, it is chance which side is seen first.
+    times_mislead = half["protocol"] == TCP or half["sampling"] > 1
     ports_differ = port_rank(half["src_port"]) != port_rank(other["src_port"])
-    if half["start"] == other["start"] or (ports_differ and half["protocol"] == TCP):
+    if half["start"] == other["start"] or (ports_differ and times_mislead):
         return half["src_port"] >= other["src_port"]
     return half["start"] < other["start"]
 

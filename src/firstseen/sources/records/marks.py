@@ -6,6 +6,7 @@ from firstseen.compiled import inlined, int64, kernel
 from firstseen.flows import schema
 from firstseen.flows.hashing import address_hash, mix
 from firstseen.flows.schema import ACK, FIN, ICMP, ICMP6, PSH, RST, SCTP, SYN, TCP, UDP, FlowRecord
+from firstseen.flows.tracking import port_rank
 
 ICMP_REQUESTS = np.isin(np.arange(256), (8, 10, 13, 15, 17, 128, 130, 133, 135, 139, 144))
 
@@ -28,14 +29,6 @@ def flow_key(flow: FlowRecord) -> int:
     key = mix(0, (int64(flow["sensor"]) << 8 | flow["protocol"]) << 32 | ports)
     key = address_hash(key, flow["src_high"], flow["src_low"])
     return address_hash(key, flow["dst_high"], flow["dst_low"])
-
-
-@inlined
-def port_rank(port: int) -> int:
-    """0 is well-known, 1 registered and 2 ephemeral. The server's port usually has the lower rank."""
-    if port < 1024:
-        return 0
-    return 1 if port < 32768 else 2
 
 
 @inlined
