@@ -11,9 +11,12 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
+from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 from tempfile import NamedTemporaryFile
@@ -29,6 +32,7 @@ from firstseen.app.options import as_networks, as_time, parse_sampling
 from firstseen.app.portable_lessons import fingerprint, read_lessons
 from firstseen.app.settings import load_settings
 from firstseen.app.traffic_lessons import alerts_named
+from firstseen.cores import usable_cores
 from firstseen.detection.builtin import builtin_model
 from firstseen.detection.local import LocalKnowledge
 from firstseen.errors import FirstseenError, InputError
@@ -251,8 +255,8 @@ def _place_of(error: BaseException) -> str:
 
 
 def fuzz(target: str, options: argparse.Namespace) -> int:
-    """Keeps the first file that shows each fault. After a crash, `current` is the file that caused it."""
-    random, started, current = Random(options.seed), time.process_time(), options.output / "current"
+    """Keeps the first file that shows each fault. After a crash, a `current` file is the cause."""
+    random, started, current = Random(options.seed), time.process_time(), options.output / f"current-{target}"
     faults, cases, read, names = set(), 0, 0, cycle(TARGETS[target])
     while cases < options.cases and time.process_time() - started < 60 * options.minutes:
         name, cases = next(names), cases + 1
@@ -290,4 +294,6 @@ if __name__ == "__main__":
             print(f"{path}: {'read' if was_read else 'refused'}")
     else:
         options.output.mkdir(parents=True, exist_ok=True)
-        raise SystemExit(sum(fuzz(target, options) for target in options.targets) > 0)
+        with ProcessPoolExecutor(usable_cores(), get_context("spawn"), faulthandler.enable) as pool:
+            fault_count = sum(pool.map(partial(fuzz, options=options), options.targets))
+        raise SystemExit(fault_count > 0)

@@ -61,6 +61,14 @@ def test_parts_that_do_not_fit_together_are_refused_at_once():
         file.from_bytes(rewritten(lambda document: document["parts"][1].update(value=["benign"])))
 
 
+def test_replay_rows_of_the_wrong_shape_are_refused():
+    detector = plain_detector(BOUND)
+    # One column would be broadcast over all the features, so judging alone does not show the fault.
+    rows = replace(detector.replay.rows, numbers=detector.replay.rows.numbers[:, :1].copy())
+    with pytest.raises(InputError, match="damaged"):
+        file.from_bytes(file.to_bytes(replace(detector, replay=replace(detector.replay, rows=rows))))
+
+
 def test_a_failed_save_keeps_the_old_file(tmp_path):
     class Holder:
         def __init__(self):

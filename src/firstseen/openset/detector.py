@@ -135,8 +135,10 @@ class Detector:
     def try_every_part(self) -> None:
         """Makes the parts of a loaded model that do not fit together fail now, and not in a scan."""
         _, one_of_each_class = np.unique(self.replay.labels, return_index=True)
-        if len(one_of_each_class) < 1 or len(self.replay.labels) != len(self.replay.rows):
-            raise ValueError("the replay rows do not match their labels")
+        count, kept = len(self.replay.labels), self.replay.rows
+        shapes = (count, len(self.schema.numeric)), (count, len(self.schema.categorical))
+        if not count or (kept.numbers.shape, kept.categories.shape) != shapes:
+            raise ValueError("the replay rows do not match their labels and the schema")
         rows = self.replay.rows[one_of_each_class]
         self.judge(rows)
         # `judge` asks a later panel, and the baseline, only about rows that the earlier panels reject.
