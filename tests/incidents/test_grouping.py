@@ -7,6 +7,7 @@ from firstseen.cohorts.scopes import Scope
 from firstseen.detection.findings import Reason
 from firstseen.flows.schema import ICMP, UDP
 from firstseen.flows.state import State
+from firstseen.incidents import grouping
 from tests.incidents.findings import TARGET, Run, Verdict, flows
 
 VERDICTS = {
@@ -117,3 +118,10 @@ def test_sampled_connections_are_one_incident_whether_or_not_answers_show(sampli
     result = Run().step(unanswered, answered, verdicts=verdicts).close()
     assert len(result) == count
     assert sum(it.packets for it in result) == 3 * sampling * (200 + answered_rate)
+
+
+def test_attacks_that_are_far_apart_in_time_are_not_compared(monkeypatch):
+    compared = []
+    monkeypatch.setattr(grouping, "_is_side_effect", lambda *episodes: compared.append(episodes))
+    assert len(incidents(*(flows(100, 3, start=300 * number) for number in range(20)))) == 20
+    assert compared == []
