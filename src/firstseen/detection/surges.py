@@ -8,7 +8,7 @@ from firstseen.cohorts.services import WEB_PORTS
 from firstseen.detection import outages, prefixes, thresholds, wanted
 from firstseen.detection.examination import MOSTLY, Traffic, answered_share
 from firstseen.detection.findings import Reason
-from firstseen.detection.states import CONVERSING, SPLIT_BY_SAMPLING
+from firstseen.detection.states import CONVERSING, IDLE, SPLIT_BY_SAMPLING
 from firstseen.flows.schema import NO_PORTS, NO_SIZES, TCP, UDP
 from firstseen.flows.state import State
 from firstseen.history import traits as trait
@@ -36,7 +36,7 @@ def explain_surge(traffic: Traffic) -> tuple[Reason, Signature]:
         return Reason.OUTAGE, {}
     if wanted.are_waiting_users(traffic):
         return Reason.CROWD, {}
-    past = _past_to_compare(traffic)
+    past = _without_idle_reports(_past_to_compare(traffic), traffic)
     if len(past.shares) < thresholds.MIN_PAST_FLOWS:
         return _explain_without_a_past(traffic)
     return _compare_with_past(traffic, past)
@@ -62,6 +62,18 @@ def _past_to_compare(traffic: Traffic) -> Sample:
     return traffic.sensor.history.service_past(entry, thresholds.MIN_PAST_FLOWS, at_any_target=True).sample
 
 
+def _without_idle_reports(sample: Sample, traffic: Traffic) -> Sample:
+    """Leaves out the reports of idle connections where they say nothing about this traffic.
+
+    A sampling sensor misses the end of most connections, and goes on reporting some of them as idle. Those
+    pile up for minutes, so they would make any crowd look unlike the past.
+    """
+    if not traffic.is_sampled or traffic.state in IDLE:
+        return sample
+    kept = ~np.isin(sample.traits[:, trait.STATE], IDLE) | (sample.traits[:, trait.PACKET_SIZE] > 0)
+    return Sample(sample.traits[kept], sample.shares[kept] / max(sample.shares[kept].sum(), 1e-30))
+
+
 def _explain_without_a_past(traffic: Traffic) -> tuple[Reason, Signature]:
     """The service itself is then the signature, unless this is how a new server would begin."""
     could_be_a_service = len(traffic.past.series) > 0 or not traffic.past.target_is_known
@@ -75,7 +87,7 @@ def _explain_without_a_past(traffic: Traffic) -> tuple[Reason, Signature]:
 
 def _compare_with_past(traffic: Traffic, past: Sample) -> tuple[Reason, Signature]:
     measure = _leading_measure(traffic)
-    excess = _sample_of_excess(traffic, measure)
+    excess = _without_idle_reports(_sample_of_excess(traffic, measure), traffic)
     unseen = _unseen_traits(traffic)
     signature = {} if "state" in unseen else _state_signature(excess, past)
     signature = signature or _signature(excess, past, unseen)
