@@ -104,6 +104,14 @@ def test_sampled_connections_are_a_flood_if_they_stop_sending_requests(usual_req
     assert all("send no request" in " ".join(it.reasons) for it in incidents)
 
 
+def test_connections_whose_end_a_sample_missed_do_not_make_a_crowd_look_new():
+    # Of these visits the sample holds only the handshake, so the meter takes them for idle for two minutes.
+    opened = packets(10, 215, TCP, 60, SYN)
+    usual = together(opened, then(opened, 0.01, 52, ACK), sampled_connections(30, 215, (130, 900)))
+    crowd = sampled_connections(300, 15, (130, 900), start=200)
+    assert without_model(usual, crowd, sampling=10) == []
+
+
 @pytest.mark.parametrize(
     "scene", ["empty-connections/sampled/1", "http-new-connections/sampled/0", "tls-handshakes/log/1"]
 )
