@@ -47,6 +47,8 @@ def _arff_layout(lines: list[str], encoding: str) -> Layout | None:
     if "@data" not in keywords:
         return None
     names = tuple("".join(match.groups("")) for line in lines if (match := _ARFF_ATTRIBUTE.match(line)))
+    if len(names) < 2:
+        return None
     return Layout(encoding, ",", len(names), names, keywords.index("@data") + 1, ".")
 
 
