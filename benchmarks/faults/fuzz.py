@@ -94,7 +94,10 @@ def check_traffic(content: bytes) -> None:
     flood["end"] = np.minimum(flood["end"], flood["start"] + 5 * SECOND)
     # Judging every second of a flood that claims to last for days takes seconds, and finds nothing new.
     for some in (batch.flows for batch in batches):
-        some["src_packets"][some["end"] - some["start"] > 3600 * SECOND] %= 300_000
+        is_long = (some["end"] - some["start"] > 3600 * SECOND) & (some["src_packets"] >= 300_000)
+        packet_sizes = some["src_bytes"][is_long] // some["src_packets"][is_long]
+        some["src_packets"][is_long] %= 300_000
+        some["src_bytes"][is_long] = packet_sizes * some["src_packets"][is_long]
     for incident in run(Pipeline(builtin_model(), reading.sensors), [FlowBatch(flood), *batches]):
         json.dumps(incident.summary(), allow_nan=False)
 
