@@ -54,7 +54,8 @@ def test_a_row_with_too_many_fields_is_named():
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"one column\nonly\n", bytes(range(256)) * 9, b'{"a": 1, "b": 2}\n' * 3, b"@data\n1,2\n"]
+    "data",
+    [b"", b"one column\nonly\n", bytes(range(256)) * 9, b'{"a": 1, "b": 2}\n' * 3, b"@data\nno attributes\n"],
 )
 def test_other_content_has_no_layout(data):
     assert find_layout(data) is None
