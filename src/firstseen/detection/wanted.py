@@ -143,7 +143,7 @@ def _are_sampled_meetings(traffic: Traffic) -> bool:
     relayed = at_relay & (traffic.sizes > MAX_STUN_SIZE)
     if traffic.shares @ relayed < 0.5:
         return False
-    senders = np.unique(traffic.flows["src_low"][relayed])
+    senders = np.unique(traffic.flows[["src_high", "src_low"]][relayed])
     return len(senders) <= thresholds.FEW_TARGETS and _sizes_vary(traffic.sizes[relayed])
 
 
