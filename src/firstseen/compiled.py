@@ -166,4 +166,14 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, numba.int64), generate
 
 
+def _lowest_bit(typing_context: Any, mask: Any) -> Any:
+    """The place of the lowest bit that is set, or 64 if none is."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return numba.int64(numba.uint64), generate
+
+
 prefetch: Any = intrinsic(_prefetch)
+lowest_bit: Any = intrinsic(_lowest_bit)

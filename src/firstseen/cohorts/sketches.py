@@ -6,7 +6,7 @@ Their hash is fixed, so summaries from any process and any time can be merged, i
 import numpy as np
 
 from firstseen.cohorts.schema import SAMPLE_FLOWS
-from firstseen.compiled import inlined, int64, kernel
+from firstseen.compiled import inlined, int64, kernel, lowest_bit
 from firstseen.flows.hashing import address_hash, mix
 from firstseen.flows.schema import SECOND, FlowRecord
 
@@ -97,10 +97,8 @@ def packet_weights(flows: np.ndarray, is_priority_sample: bool) -> np.ndarray:
 def count_sender(sketches: np.ndarray, row: int, hashed: int) -> None:
     """Adds a sender's hash to a HyperLogLog sketch."""
     register = hashed & (REGISTERS - 1)
-    # A register holds the longest run of low zero bits seen, plus one. The run is read from the exponent of
-    # the lowest set bit as a float, because a loop's branches would be mispredicted.
-    bits = hashed >> 12 | 1 << _LONGEST_RUN
-    run = (np.float64(bits & -bits).view(np.int64) >> 52) - 1023
+    # A register holds the longest run of low zero bits seen, plus one.
+    run = min(lowest_bit(np.uint64(hashed >> 12)), _LONGEST_RUN)
     sketches[row, register] = max(int64(sketches[row, register]), run + 1)
 
 

@@ -150,7 +150,7 @@ def _is_side_effect(episode: Episode, main: Episode) -> bool:
         return main.port >= SOURCE_PORT and episode.packets < main.packets
     if (episode.protocol, episode.port) != (main.protocol, main.port):
         return False
-    if _is_sampled(episode) and _is_another_view_of_connections(episode, main):
+    if _is_another_view_of_connections(episode, main) and _is_sampled(episode):
         return True
     # A server under a flood of connections leaves some half open, and answers others late.
     if not is_of_connections:

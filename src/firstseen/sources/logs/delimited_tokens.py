@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from firstseen.compiled import inlined, int64, kernel
+from firstseen.compiled import inlined, int64, kernel, lowest_bit
 from firstseen.flows.wire import u8
-from firstseen.sources.logs.simd import VECTOR_BYTES, clear_lowest_bit, find_byte, lowest_bit
+from firstseen.sources.logs.simd import VECTOR_BYTES, clear_lowest_bit, find_byte
 from firstseen.sources.logs.spans import clear_row, set_cell, set_span
 
 Layout = tuple[int, int, int]

@@ -6,9 +6,9 @@ So `{"id.orig_h": x}`, `{"id_orig_h": x}` and `{"id": {"orig_h": x}}` all have t
 
 import numpy as np
 
-from firstseen.compiled import inlined, int64, kernel
+from firstseen.compiled import inlined, int64, kernel, lowest_bit
 from firstseen.flows.wire import u8
-from firstseen.sources.logs.simd import VECTOR_BYTES, find_byte, lowest_bit
+from firstseen.sources.logs.simd import VECTOR_BYTES, find_byte
 from firstseen.sources.logs.spans import clear_row, set_cell, set_span
 
 MAX_DEPTH = 64

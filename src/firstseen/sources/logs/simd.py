@@ -56,18 +56,8 @@ def _find_byte(typing_context: Any, data: Any, at: Any, byte: Any) -> Any:
     return numba.uint64(data, numba.int64, numba.int64), generate
 
 
-def _lowest_bit(typing_context: Any, mask: Any) -> Any:
-    """The place of the lowest bit that is set, or 64 if none is."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(0))
-
-    return numba.int64(numba.uint64), generate
-
-
 load_word: Any = intrinsic(_load_word)
 find_byte: Any = intrinsic(_find_byte)
-lowest_bit: Any = intrinsic(_lowest_bit)
 
 
 @inlined

@@ -6,11 +6,11 @@ a spelling that it does not know is UNPARSED.
 
 import numpy as np
 
-from firstseen.compiled import inlined, kernel
+from firstseen.compiled import inlined, kernel, lowest_bit
 from firstseen.flows.addresses import MAPPED_IPV4
 from firstseen.flows.schema import SECOND
 from firstseen.flows.wire import u8
-from firstseen.sources.logs.simd import WORD_BYTES, clear_lowest_bit, find_byte, load_word, lowest_bit
+from firstseen.sources.logs.simd import WORD_BYTES, clear_lowest_bit, find_byte, load_word
 from firstseen.sources.logs.spans import cell_span
 
 UNPARSED = -np.inf
