@@ -24,13 +24,13 @@ def write_until_killed(location, writer, ready):
     for step in count():
         id = f"w{writer}-{step}"
         workspace.incidents.record([make_incident(id, at=1000 * step, port=writer)])
-        if step == 0:
-            os.write(ready, b".")
         with workspace.database.write():
-            lesson = workspace.lessons.add(Lesson("traffic", id, id, np.zeros(0), {}), [id])
+            lesson = workspace.lessons.add(Lesson("traffic", id, id, np.zeros(0), {}, [id]))
             lessons = [*workspace.models.active_version().lessons, lesson]
             version = workspace.models.add(builtin_model(), id, lessons=lessons)
         os.write(1, f"{id} {version.number}\n".encode())
+        if step == 0:
+            os.write(ready, b".")
 
 
 def kill_writers(location):
@@ -51,6 +51,7 @@ def kill_writers(location):
 def test_nothing_acknowledged_is_lost_and_nothing_is_half_done(location):
     command = [sys.executable, "-m", "tests.workspace.test_kills", location]
     acknowledged = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True).splitlines()
+    assert len(acknowledged) >= ROUNDS - 1
     with Workspace(location) as workspace:
         versions = workspace.models.versions()[1:]
         assert set(acknowledged) <= {f"{version.reason} {version.number}" for version in versions}
